@@ -37,3 +37,35 @@ def digits(estimates, certified, cap=15.0):
     if not math.isfinite(worst):
         return 0.0
     return cap if worst == 0 else min(cap, max(0.0, -math.log10(worst)))
+
+
+def at_path(answer, path):
+    """The member of a response at a dotted path."""
+    for step in path.split("."):
+        answer = answer[int(step) if isinstance(answer, list) else step]
+    return answer
+
+
+def check(status, answer, expect):
+    """Hold a response to a case's `expect`, whose format the reference folder's README gives."""
+    assert status == expect.get("status", 200), answer
+    if "code" in expect or status == 200:
+        assert answer.get("code") == expect.get("code")
+    if "mentions" in expect:
+        assert expect["mentions"] in answer["detail"] + json.dumps(answer["errors"])
+    wanted = dict(expect.get("values", {}))
+    for term, members in expect.get("terms", {}).items():
+        place = [name.replace(" ", "") for name in answer["terms"]].index(term.replace(" ", ""))
+        wanted |= {f"{member}.{place}": value for member, value in members.items()}
+    for path, value in wanted.items():
+        found = at_path(answer, path)
+        if isinstance(value, int | float) and found is not None:
+            allowed = expect.get("atol", 0) + expect.get("rtol", 0) * abs(value)
+            assert abs(found - value) <= allowed, (path, found, value)
+        else:
+            assert found == value, path
+    for path, (low, high) in expect.get("between", {}).items():
+        assert low <= at_path(answer, path) <= high, path
+    codes = [warning["code"] for warning in answer.get("warnings", ())]
+    assert "warning" not in expect or expect["warning"] in codes
+    assert expect.get("no_warning") not in codes
