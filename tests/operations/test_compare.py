@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 
 import fitwell
+from fitwell.errors import InvalidRequest
 
 X = np.linspace(0.1, 8, 40)
 Y = 5 * np.exp(-0.6 * X) + 1 + np.random.default_rng(0).normal(0, 0.05, 40)
@@ -77,3 +78,42 @@ def test_a_formula_may_do_without_a_feature_that_its_rival_uses(names):
     found = fitwell.compare(x=x, y=Y, feature_names=names, specs=specs, nested=True)
     simple, full = (sm.OLS(Y, sm.add_constant(columns)).fit() for columns in (X, x))
     assert found.results[1].f_test.f == pytest.approx(full.compare_f_test(simple)[0])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", ["hc1", "hc3", "cluster", "hac"])
+def test_a_robust_covariance_gives_the_wald_test(kind, fit_intercept, order):
+    random, labels = np.random.default_rng(1), np.arange(40) // 4
+    x, weights = random.normal(size=(40, 3)), random.uniform(1, 3, 40)
+    y = x[:, 0] + x[:, 1] + x[:, 2] * random.normal(size=40)
+    options = {"kind": "ols", "covariance_type": kind, "fit_intercept": fit_intercept}
+    options |= {"lags": 2} if kind == "hac" else {}
+    specs = [options | {"terms": ["(x1 + x2)"]}, options][::order]
+    extra = {"cluster": labels} if kind == "cluster" else {}
+    found = fitwell.compare(x=x, y=y, sample_weight=weights, specs=specs, nested=True, **extra)
+    peer = sm.WLS(y, np.c_[x, np.ones((40, int(fit_intercept)))], weights).fit(
+        cov_type=kind if kind == "cluster" else kind.upper(),
+        cov_kwds={"cluster": {"groups": labels}, "hac": {"maxlags": 2}}.get(kind),
+        use_t=True,
+    )
+    test = peer.f_test(np.array([[1, -1, 0, 0], [0, 0, 1, 0]])[:, : len(peer.params)])
+    assert found.results[1].f_test == pytest.approx({"f": test.fvalue, "p_value": test.pvalue})
+
+
+def test_a_level_of_one_row_has_no_robust_test():
+    specs = [{"kind": "ols", "covariance_type": "hc3", "terms": t} for t in (["x1"], ["x1", "x2"])]
+    found = fitwell.compare(x=np.c_[X, X[5] == X], y=Y, specs=specs, nested=True)
+    assert found.to_dict()["results"][1]["f_test"] == {"f": None, "p_value": None}
+
+
+def test_a_robust_test_against_a_formula_is_refused():
+    specs = [{"kind": "ols", "covariance_type": "hc3"}, DECAY]
+    with pytest.raises(InvalidRequest, match="covariance_type"):
+        fitwell.compare(x=X, y=Y, specs=specs, nested=True)
+
+
+def test_a_rival_with_fewer_features_predicts_at_points_shaped_like_x():
+    spec = {"kind": "nonlinear", "formula": "a + b*x2", "predict_at": [[9.0, 2.0]]}
+    found = fitwell.compare(x=np.c_[Y * Y, X], y=Y, specs=[spec])
+    assert found.results[0].fit.predictions == pytest.approx([np.polyval(np.polyfit(X, Y, 1), 2)])

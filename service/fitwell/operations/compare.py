@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import Annotated, Any, NotRequired, TypeAlias
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from fitwell.data import Data, require_rows
+from fitwell.data import Data, require_features, require_rows
 from fitwell.errors import FitwellError, InvalidRequest, pointer_to
 from fitwell.formula import names_in
 from fitwell.inference.goodness import FTest, deviance_test, f_test
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.curves.presets import presets_for
 from fitwell.models.curves.results import NonlinearFit
+from fitwell.models.linear.ols.fit import nested_wald_test
 from fitwell.models.linear.ols.results import OlsFit
 from fitwell.operations.fit import fit_data
 from fitwell.operations.tables import with_data
@@ -74,6 +76,8 @@ class Comparison(FromTable):
 def compare(request: CompareRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     if request.specs is not None:
         _require_comparable(request.specs)
+        if request.nested:
+            _require_testable(request.specs)
     elif request.nested:
         raise InvalidRequest("`nested` needs `specs`, from the simplest model up.", "/nested")
     return with_data(request, request.fit_specs(), limits, lambda d: _compare(request, d, limits))
@@ -88,16 +92,17 @@ def _compare(request: CompareRequest, data: Data, limits: Limits) -> Comparison:
         spec = specs[index]
         echo: Any = {"kind": spec.kind} | spec.model_dump(exclude_unset=True)
         try:
-            return {"spec": echo, "fit": fit_data(spec, _own_features(spec, data), limits)}
+            return {"spec": echo, "fit": fit_data(*_on_own_features(spec, data), limits)}
         except FitwellError as error:
             if error.field in type(spec).model_fields:
                 error.within(f"/specs/{index}")
             return {"spec": echo, "error": error.problem()}
 
     results = parallel_map(attempt, range(len(specs)))
-    for before, after in zip(results, results[1:] if request.nested else (), strict=False):
-        if "fit" in after:
-            after["f_test"] = _test(before.get("fit"), after["fit"])
+    for index in range(1, len(results) if request.nested else 0):
+        if "fit" in results[index]:
+            pair = [(specs[at], results[at].get("fit")) for at in (index - 1, index)]
+            results[index]["f_test"] = _test(pair, data, limits)
     best = _rank(results)
     if request.specs is None and best is not None and "intervals" in specs[best].model_fields_set:
         specs[best] = NonlinearSpec(preset=specs[best].preset)
@@ -106,7 +111,7 @@ def _compare(request: CompareRequest, data: Data, limits: Limits) -> Comparison:
     return {"results": results, "best": _rank(results)}
 
 
-def _own_features(spec: Any, data: Data) -> Data:
+def _on_own_features(spec: Any, data: Data) -> tuple[Any, Data]:
     """Alone, a formula must use every feature. A rival may be the one that does without some."""
     named = names_in(getattr(spec, "formula", None) or "")
     own = {
@@ -114,7 +119,12 @@ def _own_features(spec: Any, data: Data) -> Data:
         for index, name in enumerate(data.feature_names)
         if name in named or f"x{index + 1}" in named
     }
-    return _with_features(data, own) if 0 < len(own) < len(data.feature_names) else data
+    if not 0 < len(own) < len(data.feature_names):
+        return spec, data
+    if spec.predict_at is not None:
+        points = require_features(spec.predict_at, len(data.feature_names), "predict_at")
+        spec = spec.model_copy(update={"predict_at": points.take(list(own), axis=1)})
+    return spec, _with_features(data, own)
 
 
 def _with_features(data: Data, names: dict[int, str]) -> Data:
@@ -160,6 +170,23 @@ def _require_comparable(specs: list[Any]) -> None:
                 )
 
 
+def _require_testable(specs: list[Any]) -> None:
+    """A test under a robust covariance needs the terms of both of its rivals."""
+    for index, pair in enumerate(pairwise(specs)):
+        for own, other in ((0, 1), (1, 0)):
+            if _has_robust_errors(pair[own]) and pair[other].kind != "ols":
+                raise InvalidRequest(
+                    "With `nested`, a spec with a robust `covariance_type` can be tested only "
+                    "against another ols spec. Write the formula as `terms`, or leave "
+                    "`covariance_type` out.",
+                    pointer_to("specs", index + own, "covariance_type"),
+                )
+
+
+def _has_robust_errors(spec: Any) -> bool:
+    return getattr(spec, "covariance_type", "classical") != "classical"
+
+
 def _require_use_of(data: Data, specs: list[Any]) -> None:
     for field, values, kind in (
         ("sigma_x", data.sigma_x, "nonlinear"),
@@ -192,11 +219,19 @@ def _score(fit: Any) -> float:
     return -math.inf if fit["rss"] == 0 and fit["dof"] > 0 else math.nan
 
 
-def _test(first: Any, second: Any) -> FTest:
-    """The extra sum of squares. Counts have no scale to estimate, so theirs is a χ² test."""
+def _test(pair: list[tuple[Any, Any]], data: Data, limits: Limits) -> FTest:
+    """The test between two rivals, each given as its spec and its fit.
+
+    It is that of the extra sum of squares, or the Wald test under a robust covariance. Counts have
+    no scale to estimate, so theirs is a χ² test.
+    """
+    first, second = (fit for _, fit in pair)
     if first is None or first["dof"] == second["dof"]:
         return {"f": None, "p_value": None}
-    simple, full = (first, second) if first["dof"] > second["dof"] else (second, first)
+    (full_spec, full), (simple_spec, simple) = sorted(pair, key=lambda rival: rival[1]["dof"])
+    for spec in filter(_has_robust_errors, (full_spec, simple_spec)):
+        robust = full_spec.model_copy(update=spec.given({"covariance_type", "lags"}))
+        return nested_wald_test(robust, simple_spec, data, limits)
     if "deviance" not in full:
         return f_test(simple["rss"], simple["dof"], full["rss"], full["dof"])
     return deviance_test(simple["deviance"], simple["dof"], full["deviance"], full["dof"])

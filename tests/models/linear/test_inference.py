@@ -3,12 +3,14 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import optimize, stats
 from statsmodels.stats.outliers_influence import OLSInfluence, variance_inflation_factor
 
+import fitwell
 from fitwell.data import make_data
 from fitwell.errors import DegenerateData, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS
@@ -87,6 +89,38 @@ def test_a_fit_through_every_row_has_no_errors(kind):
     rows = make_data(x, y, clusters=np.arange(4) if kind == "cluster" else None)
     result = ols(rows, covariance_type=kind, lags=1 if kind == "hac" else None)
     assert np.isnan([*result["std_errors"], result["f_statistic"]]).all()
+
+
+@pytest.mark.parametrize("kind", ["hc1", "hc3", "cluster", "hac"])
+def test_a_weight_that_rests_on_one_row_has_no_robust_error(kind):
+    x, y = plain()
+    extra = {"cluster": {"cluster": np.arange(50) // 2}, "hac": {"lags": 2}}.get(kind, {})
+    found = fitwell.fit("ols", x=np.c_[x, np.arange(50) == 7], y=y, covariance_type=kind, **extra)
+    assert np.isnan(found.std_errors).tolist() == [False, False, False, True]
+    assert [warning["code"] for warning in found.warnings] == ["no_standard_error"]
+    if kind == "hc3":
+        others = sm.OLS(np.delete(y, 7), sm.add_constant(np.delete(x, 7, axis=0)))
+        close(found.std_errors[:3], others.fit(cov_type="HC3").bse[1:])
+
+
+def test_lack_of_fit_is_tested_only_under_equal_noise():
+    x, y = np.repeat(np.arange(10.0), 5), plain()[1]
+    assert "lack_of_fit" in fitwell.fit("ols", x=x, y=y).response
+    assert "lack_of_fit" not in fitwell.fit("ols", x=x, y=y, covariance_type="hc3").response
+
+
+@pytest.mark.parametrize("kind", ["classical", "hc1"])
+def test_a_data_set_by_group_gives_each_group_its_own_weights(kind, tmp_path):
+    x, y = plain(200)
+    columns = {"c": x[:, 0], "f": np.round(1.8 * x[:, 0] + 32, 3), "z": x[:, 1], "y": y}
+    frame = pd.DataFrame(columns).assign(g=np.arange(200) % 2)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    spec = {"kind": "ols", "covariance_type": kind, "columns": {"y": "y", "group": "g"}}
+    found = fitwell.fit("dataset", path=str(tmp_path / "rows.parquet"), spec=spec)
+    for entry, (_, rows) in zip(found.to_dict()["results"], frame.groupby("g"), strict=True):
+        peer = sm.OLS(rows.y, sm.add_constant(rows[["c", "f", "z"]])).fit()
+        assert entry["fit"]["solver"] == "qr"
+        close(entry["fit"]["weights"], peer.params[1:], rtol=1e-6)
 
 
 def test_diagnostics_agree_with_statsmodels():

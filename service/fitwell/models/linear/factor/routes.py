@@ -96,4 +96,6 @@ def _by_qr(rows: Readable, basis: Basis, gram: Summary) -> Factor:
     if basis.centred and not design.layout.dense:
         origin = origin + matrix[:, 0] / matrix[0, 0]
         origin[0] = 0.0
-    return from_stack(rows.n, basis, Summary(triangle_of(rows, basis, origin), origin, extent))
+    # `from_stack` overwrites its matrix, and the rows may keep their summary to hand it out again.
+    triangle = triangle_of(rows, basis, origin).copy()
+    return from_stack(rows.n, basis, Summary(triangle, origin, extent))

@@ -2,15 +2,18 @@
 
 import math
 from functools import partial
+from operator import add
 from typing import cast
 
 import numpy as np
 
+from fitwell.arrays import Array
 from fitwell.data import Data, Rows
 from fitwell.errors import InvalidRequest
 from fitwell.inference.document import ALWAYS_COVARIANCE
+from fitwell.inference.goodness import FTest
 from fitwell.inference.replicates import pure_error
-from fitwell.inference.statistics import noise
+from fitwell.inference.statistics import f_p_value, noise
 from fitwell.limits import Limits
 from fitwell.models.linear.conditioning import extremes
 from fitwell.models.linear.design import design_for, listed
@@ -27,7 +30,7 @@ from fitwell.models.linear.ols.statistics import (
     covariance_of,
     ols_members,
 )
-from fitwell.models.linear.passes import Mask
+from fitwell.models.linear.passes import Mask, over_rows
 from fitwell.models.linear.report import Fitted, in_data_units, too_large
 from fitwell.models.linear.small import fit_in_groups
 from fitwell.models.linear.solvers.bounded import bounded_least_squares
@@ -79,7 +82,12 @@ def ols_result(spec: OlsSpec, rows: Rows, factor: Factor, limits: Limits) -> Ols
     span = span if covariance is None else span.spread_by(covariance)
     if spec.covariance_type != "classical":
         classical = math.sqrt(solved.scatter / factor.n)
-        if (lost := uncertainty.vanished(span, solved.span, classical) & ~unknown).any():
+        lone = (
+            influence.lone_rows(rows, projection)
+            if dof
+            else span.functions[:0, : len(span.weights)]
+        )
+        if (lost := uncertainty.vanished(span, solved.span, classical, lone) & ~unknown).any():
             fitted.warnings.append(_no_error(spec, basis.design.names, lost))
             f, unknown = math.nan, unknown | lost
     if "covariance" in spec.include or factor.count + basis.centred <= ALWAYS_COVARIANCE:
@@ -89,7 +97,9 @@ def ols_result(spec: OlsSpec, rows: Rows, factor: Factor, limits: Limits) -> Ols
 
     conditions = extremes(factor, factor.term_norms, None).numbers(0.0)
     rank = factor.rank + basis.centred
-    inference = Inference(rank, parameters, reading, dof, f, tested, pure_error(rows), conditions)
+    # The test against replicates takes their noise to be equal and independent.
+    replicates = pure_error(rows) if spec.covariance_type == "classical" else None
+    inference = Inference(rank, parameters, reading, dof, f, tested, replicates, conditions)
     errors = uncertainty.errors_of(factor, span, deviation, unknown)
     (table,) = coefficient_tables(spec, fitted.weights[None], errors[None], [dof])
     result = ols_members(spec, rows, fitted, inference, table) | solved.members
@@ -103,6 +113,32 @@ def ols_result(spec: OlsSpec, rows: Rows, factor: Factor, limits: Limits) -> Ols
     if "vif" in spec.include:
         result["vif"] = influence.variance_inflation(factor, baseline, dependent)
     return cast(OlsFit, result)
+
+
+@np.errstate(all="ignore")
+def nested_wald_test(full: OlsSpec, simple: OlsSpec, rows: Data, limits: Limits) -> FTest:
+    """The Wald test, under the covariance of `full`, that it adds nothing to `simple`."""
+    fits = []
+    for spec in (full, simple):
+        factor = ranked(factor_rows(rows, design_for(spec, rows, limits)))
+        solved = _solve(spec, rows, factor, limits)
+        functions = solved.span.functions[int(not spec.fit_intercept) :]
+        fit = influence.Projection(factor.basis, solved.fits.coefficients[0], functions)
+        fits.append((fit, factor.route == "qr"))
+    (fit, by_qr), (part, _) = fits
+    covariance, dof = sandwich(full, rows, fit, len(fit.functions), by_qr, limits)
+
+    def project(data: Data) -> Array:
+        gain = part.residuals(data) / part.basis.y_unit * fit.basis.y_unit - fit.residuals(data)
+        others = np.vstack([part.functions @ part.basis.at(data.x), gain])
+        return fit.functions @ (fit.basis.at(data.x) * fit.basis.weights(data) @ others.T)
+
+    along: Array = over_rows(rows, project, add, 4 * fit.basis.design.layout.size)
+    tested = np.linalg.svd(along[:, :-1])[0].T[len(part.functions) :]
+    f, count = uncertainty.wald_statistic(tested @ along[:, -1], tested @ covariance @ tested.T)
+    if not dof or np.linalg.norm(influence.lone_rows(rows, fit) @ tested.T) > uncertainty.UNSEEN:
+        f = math.nan
+    return {"f": f, "p_value": f_p_value(f, count, dof)}
 
 
 def _solve(spec: OlsSpec, rows: Rows, factor: Factor, limits: Limits) -> uncertainty.Solved:
@@ -148,7 +184,7 @@ def _no_error(spec: OlsSpec, names: list[str], lost: Mask) -> FitWarning:
     message = (
         f"`{spec.covariance_type}` gives no standard error for "
         f"{listed(['intercept', *names], np.flatnonzero(lost))}: the residuals that would show it "
-        "cancel, as they do where each level of a category is one cluster or one row. Use finer "
-        "clusters, or `classical`."
+        "cancel, as they do where a level of a category has one row, or each level is one "
+        "cluster. Merge such levels, or use finer clusters or `classical`."
     )
     return {"code": "no_standard_error", "message": message}

@@ -45,6 +45,17 @@ class Projection:
         leverages = basis.weights(data) * lengths * lengths
         return np.where(leverages < _ALONE, leverages, 1.0)
 
+    def at_lone_rows(self, data: Data) -> Array:
+        """The weighted functions at each row of leverage 1, whose residual shows no noise."""
+        lone = data.take(np.flatnonzero(self.leverages(data) == 1.0))
+        values: Array = self.functions @ self.basis.at(lone.x) * np.sqrt(self.basis.weights(lone))
+        return values
+
+
+def lone_rows(rows: Rows, fit: Projection) -> Array:
+    """`Projection.at_lone_rows` of all the rows, with a row for each of them."""
+    return rows.reduce(fit.at_lone_rows, _side_by_side).T
+
 
 def by_row(
     rows: Rows, fit: Projection, rss: float, parameters: int, include: Collection[str]

@@ -17,6 +17,8 @@ from fitwell.numerics.qr import rank_detecting_qr
 _SINGULAR = 1e-12
 # A robust standard error below this share of the classical one is the rounding of a zero.
 _VANISHED = 1e-7
+# An estimate rests on rows of leverage 1 if they give more than this share of its classical error.
+UNSEEN = 1e-5
 
 
 class Span(NamedTuple):
@@ -86,10 +88,12 @@ def errors_of(factor: Factor, span: Span, deviation: float, unknown: Mask) -> Ar
     return errors
 
 
-def vanished(robust: Span, plain: Span, deviation: float) -> Mask:
-    """The weights, the intercept first, to which a sandwich leaves no variance."""
+def vanished(robust: Span, plain: Span, deviation: float, lone: Array) -> Mask:
+    """The weights, the intercept first, to which a sandwich leaves no variance, or which rest on
+    one of the `lone` rows, whose noise it cannot see."""
     found, classical = (np.hypot.reduce(span.weights, axis=0) for span in (robust, plain))
-    lost: Mask = found < _VANISHED * deviation * classical
+    unseen = np.linalg.norm(lone @ (plain.weights / classical), axis=0)
+    lost: Mask = (found < _VANISHED * deviation * classical) | (unseen > UNSEEN)
     return lost
 
 
@@ -113,6 +117,11 @@ def wald_test(
         tested = linalg.null_space([span.functions[1:, 1:] @ factor.sizes[TOTAL, :-1]]).T
         effects = tested @ effects
         covariance = None if covariance is None else tested @ covariance @ tested.T
+    return wald_statistic(effects, covariance)
+
+
+def wald_statistic(effects: Array, covariance: Array | None) -> tuple[float, int]:
+    """χ²/q and q for the hypothesis that q estimates with this covariance are all 0."""
     if covariance is not None and len(effects):
         if not np.isfinite(covariance).all():
             return math.nan, len(effects)
