@@ -22,9 +22,17 @@ from fitwell.numerics.simd import (
     total,
     where,
 )
+from fitwell.numerics.vectors import largest
 
 # Rows in a block: enough to hide the cost of decoding, few enough to stay in the first cache.
 BLOCK = 256
+
+# A power below the first of these brings a base of 1e308 back to where it is felt. So does any root
+# or logarithm, once a parameter is as large as the second and may multiply the result.
+_SMALL_EXPONENT, _LARGE_PARAMETER = 0.1, 1e10
+
+# Below this a float64 has lost digits to underflow.
+_LEAST_NORMAL = 2.0**-1022
 
 
 def registers(tape: Indices) -> int:
@@ -98,7 +106,24 @@ def _run(
                     v *= u
                 store(work, out + i, 1.0 / v if second < 0 else v)
         else:
+            if at < tape[op.VALUES_END] and _compresses(operation, peek(work, b), theta):
+                for i in range(0, stop & a_mask or LANES, LANES):
+                    u = load(work, a + i)
+                    is_lost = (abs(u) < _LEAST_NORMAL) | (u == math.inf)
+                    store(work, a + i, where(is_lost, math.nan, u))
             apply(operation, tape[at + 1], first, second, tape[at + 4], stop if varies else 1, work)
+
+
+@subroutine(forceinline=True)
+def _compresses(operation: int, exponent: float, theta: Array) -> bool:
+    """Whether this function may turn an operand that has overflowed into a wrong, finite value.
+
+    (ec50/x)^0.01 is about 1200 where ec50/x passes 1e308, and not infinite. So an operand of ∞ or 0
+    is replaced by NaN, which has its row computed again with the exponent kept apart.
+    """
+    if operation == op.POWER and abs(exponent) < 1.0:
+        return abs(exponent) < _SMALL_EXPONENT or largest(theta) > _LARGE_PARAMETER
+    return operation in (op.LOG, op.LOG2, op.LOG10) and largest(theta) > _LARGE_PARAMETER
 
 
 @subroutine()

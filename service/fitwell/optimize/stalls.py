@@ -23,6 +23,10 @@ _ROUNDS, _ITERATIONS = 8, 100
 # A round that lowers the cost by less than this share shows that no more is to be had.
 _SPENT = 1e-7
 
+# A curve that tends to pass through every row has a cost that falls for ever by the same share. So
+# gains are measured against at least this share of the variation of y.
+_LEAST_COST = 1e-3
+
 # A slide was no slide if its cost can be cut to this share.
 _ESCAPED = 0.999
 
@@ -81,7 +85,8 @@ def settle(
         solution = descend(solution, free)
         if _is_lost(problem, solution):
             break
-        if not solution.converged and abs(cost - solution.cost) <= _SPENT * cost:
+        little = _SPENT * max(cost, _LEAST_COST * solution.tss)
+        if not solution.converged and abs(cost - solution.cost) <= little:
             solution = singular_minimum(problem, finish, start, descend(solution, moving))
         if solution.converged:
             last = [TracePoint(solution.mse, solution.values)] if stalled.trace else []

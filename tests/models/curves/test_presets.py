@@ -225,6 +225,33 @@ def test_a_request_that_forces_the_plateaus_the_wrong_way_round_is_told(options)
     assert [warning["code"] for warning in fit["warnings"]] == ["plateaus_swapped"]
 
 
+@pytest.mark.parametrize("name", ["4pl", "4pl-log", "5pl"])
+@pytest.mark.parametrize(
+    "y", [[0, 0, 0, 0, 80, 80, 80], [90, 90, 90, 70, 5, 5, 5], [0, 0, 10, 100, 100, 100], [7] * 6]
+)
+def test_an_exact_step_or_flat_line_leaves_the_slope_undetermined(name, y):
+    doses = 0.05 * 3.0 ** np.arange(len(y))
+    x = np.log10(doses) if name == "4pl-log" else doses
+    result = fitwell.fit("nonlinear", preset=name, x=x, y=y).to_dict()
+    assert result["mse"] < 1e-6
+    assert result["std_errors"]["slope"] is None
+    assert "not_identifiable" in [warning["code"] for warning in result["warnings"]]
+
+
+@pytest.mark.parametrize(
+    ("formula", "values", "logarithm"),
+    [
+        ("a/(1 + (c/x)^s)", (1e84, 1.5e308, 0.27), lambda a, c, s: s * (np.log(c) - np.log(X))),
+        ("a/(1 + (c*x)^s)", (1.0, 1e-323, 0.002), lambda a, c, s: s * (np.log(c) + np.log(X))),
+        ("a/(1 + (1 + exp(c*x))^s)", (1.0, 900.0, 0.001), lambda a, c, s: s * c * X),
+    ],
+)
+def test_a_root_of_what_leaves_float64_has_its_true_value(formula, values, logarithm):
+    y, fixed = values[0] * special.expit(-logarithm(*values)), dict(zip("acs", values, strict=True))
+    result = fitwell.fit("nonlinear", formula=formula, x=X, y=y, fixed=fixed).to_dict()
+    assert result["rmse"] < 1e-3 * np.ptp(y)
+
+
 def test_each_series_of_a_batch_is_labelled_by_its_own_direction():
     spec = {"preset": "4pl", "initial": {"bottom": 0, "top": 90, "ec50": 5e-8, "slope": 1}}
     series = [FALLING, FALLING | {"y": 94 - FALLING["y"]}]

@@ -1,7 +1,8 @@
 """Fits that have slid so far towards a limit that rounding errors shape the curve.
 
 In (1 + d*u)^(1/d) with d near 1e-12, the derivative by d is nothing but rounding, and the loop may
-find a minimum in it. The derivative then disagrees with the curve's own differences.
+find a minimum in it. The derivative then disagrees with the curve's own differences. So it does
+where a sigmoid fits a step or a flat line exactly: the EC50 then acts only on the last digits.
 """
 
 import math
@@ -10,7 +11,7 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Rows, sample
 from fitwell.formula.evaluator import fill
 from fitwell.models.curves.problem import FormulaProblem
-from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel
+from fitwell.numerics.jit import FLOAT, INT, INTS, MATRIX, VECTOR, kernel
 from fitwell.numerics.vectors import EPSILON, matrix, norm, set_multiple, vector
 from fitwell.optimize.solution import Solution
 from fitwell.optimize.state import Status, Stop
@@ -20,6 +21,9 @@ _VAGUE = 0.05
 
 # The share of its value by which it is moved, which is then far less than that error.
 _STEP = 1e-4
+
+# However exact a fit is, its noise is taken to be this many times the rounding of its residuals.
+_LEAST_NOISE = 1e6
 
 # A disagreement within this share of the curve is only the rounding that any formula has.
 _ORDINARY = 1e4 * EPSILON
@@ -32,13 +36,15 @@ def without_false_minimum(problem: FormulaProblem, rows: Rows, solution: Solutio
     """The solution, with each parameter that acts only through rounding marked as undetermined."""
     if solution.stop != _PRECISION_LIMIT:
         return solution
-    deviation = math.sqrt(solution.psi_squares / solution.rows)
+    least = _LEAST_NOISE * solution.rounding
+    deviation = max(math.sqrt(solution.psi_squares / solution.rows), least)
     if not deviation * solution.relative_error > _VAGUE:
         return solution
     x, values, lost = sample(rows, _ROWS).x, solution.values, []
     for j in problem.free:
         is_vague = deviation * solution.errors[j] > _VAGUE * abs(values[j])
-        if is_vague and _slope_is_rounding(problem.formula.tape, values, x, j):
+        step = max(_STEP * abs(values[j]), least * solution.errors[j])
+        if is_vague and _slope_is_rounding(problem.formula.tape, values, x, j, step):
             lost.append(j)
     if not lost:
         return solution
@@ -47,10 +53,10 @@ def without_false_minimum(problem: FormulaProblem, rows: Rows, solution: Solutio
     return solution._replace(errors=errors, statuses=statuses, singular=True, condition=math.nan)
 
 
-@kernel(INTS, VECTOR, MATRIX, INT)
-def _slope_is_rounding(tape: Indices, values: Array, x: Array, j: int) -> bool:
+@kernel(INTS, VECTOR, MATRIX, INT, FLOAT)
+def _slope_is_rounding(tape: Indices, values: Array, x: Array, j: int, step: float) -> bool:
     """Whether a central difference by parameter j misses the derivative by half of its size."""
-    n, step = len(x), _STEP * values[j]
+    n = len(x)
     here, above, below, moved = matrix(2 + j, n), matrix(1, n), matrix(1, n), vector(len(values))
     fill(tape, values, x, 0, n, here)
     set_multiple(moved, 1.0, values)
@@ -61,5 +67,5 @@ def _slope_is_rounding(tape: Indices, values: Array, x: Array, j: int) -> bool:
     misses, slopes = vector(n), here[1 + j]
     for i in range(n):
         misses[i] = above[0, i] - below[0, i] - 2.0 * step * slopes[i]
-    allowed: float = abs(step) * norm(slopes) + _ORDINARY * norm(here[0])
-    return norm(misses) > allowed
+    allowed: float = step * norm(slopes) + _ORDINARY * norm(here[0])
+    return not norm(misses) <= allowed
