@@ -16,11 +16,15 @@ from fitwell.errors import InvalidRequest
 from fitwell.models.curves.problem import FormulaProblem
 from fitwell.models.iterative import FEW_ROWS
 from fitwell.optimize.solution import Solution
+from fitwell.optimize.state import Stop
 from fitwell.specs.curves import NonlinearSpec
 from fitwell.specs.results import FitWarning
 
 _WITH_PLATEAUS = "4pl", "4pl-log", "5pl"
 _ABSORPTION = "oral-absorption"
+
+# A plateau this many standard deviations of y away is as good as infinite, and costs six digits.
+_FARTHEST = 1e6
 
 _LOG_DOSES = "a dose cannot be negative. For logarithms of doses, use the preset `4pl-log`"
 _NEVER_NEGATIVE = dict.fromkeys(("4pl", "5pl", "hill"), _LOG_DOSES) | {
@@ -67,6 +71,10 @@ def conventional(
     `bounds` and `fixed` speak of those labels. A fit that escaped the bound on `bottom` by calling
     it `top` is brought back within it, though it then fits less well.
     """
+    if spec.preset in _WITH_PLATEAUS and solution.stop == Stop.STALLED:
+        nearer = _with_nearer_plateau(problem, solution.values, solution)
+        if nearer is not solution.values and not _is_outside(problem, nearer):
+            solution = descend(nearer)
     twin = relabelled(problem, spec, solution.values) if solution.converged else None
     if twin is None:
         return solution
@@ -75,10 +83,35 @@ def conventional(
             return solution
     elif not _may_change_sign(problem, problem.names.index("slope"), twin):
         return solution
+    else:
+        twin = _with_nearer_plateau(problem, twin, solution)
     refit = descend(np.clip(twin, problem.lower, problem.upper))
     if not refit.converged or relabelled(problem, spec, refit.values) is not None:
         return solution
     return refit._replace(iterations=solution.iterations + refit.iterations)
+
+
+def _with_nearer_plateau(problem: FormulaProblem, values: Array, fit: Solution) -> Array:
+    """Nearly the same curve, with plateaus that float64 can subtract without losing one of them.
+
+    Data that fall only at the last dose show just the foot of the curve, a power of x. There a
+    `bottom` of -1e17 and one of -1e6 differ only by a shift of the midpoint.
+    """
+    named = dict(zip(problem.names, values.tolist(), strict=True))
+    near, far = sorted(("top", "bottom"), key=lambda name: abs(named[name]))
+    reach = _FARTHEST * math.sqrt(fit.tss / fit.weight)
+    if not abs(named[near]) < reach < abs(named[far] - named[near]) or not named["slope"]:
+        return values
+    share = reach / abs(named[far] - named[near])
+    named[far] = named[near] + share * (named[far] - named[near])
+    decades = math.log10(share) / (named["slope"] if far == "top" else -named["slope"])
+    if "log_ec50" in named:
+        named["log_ec50"] += decades
+    elif "ec50" in named and abs(decades) < 300.0:
+        named["ec50"] *= 10.0**decades
+    else:
+        return values
+    return np.array(list(named.values()))
 
 
 def swapped_plateaus(

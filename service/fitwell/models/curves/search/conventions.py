@@ -7,8 +7,6 @@ import numpy as np
 
 from fitwell.arrays import Array
 from fitwell.models.curves.search.separable import FEW_STEPS, Candidate, SeparableProblem
-from fitwell.models.curves.search.structure import bits
-from fitwell.models.curves.search.symmetries import symmetries_of
 
 # Bounds that leave this share of a period are a whole turn, perhaps written with π as 3.14.
 WHOLE_TURN = 0.999
@@ -50,27 +48,17 @@ def _with_positive_amplitudes(problem: SeparableProblem, candidate: Candidate) -
     return candidate
 
 
+def remoteness(values: Array, start: Array) -> float:
+    return float(np.nansum(np.abs(values - start) / (np.abs(values) + np.abs(start))))
+
+
 def _in_order(problem: SeparableProblem, candidate: Candidate, start: Array) -> Candidate:
-    """Put like terms where their starts are, or else in the order of their first parameter.
-
-    Of two rates that are subtracted, as in ka/(ka - ke), the one written first is the greater.
-    """
-
-    def remoteness(values: Array) -> float:
-        return float(np.nansum(np.abs(values - start) / (np.abs(values) + np.abs(start))))
-
-    plan, symmetries = problem.plan, symmetries_of(problem.plan.formula)
-    rates = [
-        (other, one)
-        for one, other in symmetries.exchanges
-        if plan.can_swap(one, other) and symmetries.subtracts(bits(one + other))
-    ]
-    for lesser, greater in plan.like_components + rates:
+    """Put like terms where their starts are, or else in the order of their first parameter."""
+    for lesser, greater in problem.plan.like_components:
         old, new = candidate.values, candidate.values.copy()
         new[lesser + greater] = old[greater + lesser]
-        if (remoteness(new), new[lesser[0]]) < (remoteness(old), old[lesser[0]]):
-            is_rate = (lesser, greater) in rates
-            twin = swapped(problem, old, lesser, greater) if is_rate else problem.descend(new, 0)
+        if (remoteness(new, start), new[lesser[0]]) < (remoteness(old, start), old[lesser[0]]):
+            twin = problem.descend(new, 0)
             candidate = twin if twin.ties(candidate) else candidate
     return candidate
 

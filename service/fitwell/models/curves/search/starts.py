@@ -7,6 +7,7 @@ import numpy as np
 from fitwell.arrays import Array
 from fitwell.data import Data
 from fitwell.formula import Formula
+from fitwell.models.curves.search.alternatives import with_rates_in_order
 from fitwell.models.curves.search.conventions import WHOLE_TURN, conventional, wrapped
 from fitwell.models.curves.search.multistart import DECISIVE
 from fitwell.models.curves.search.noise import BY_CHANCE
@@ -64,6 +65,7 @@ def find_starts(
     )
     found = [best, *(one for one in problem.minima if one.rss < limit and not one.ties(best))]
     tidied = (conventional(problem, one, start).values for one in found)
+    tidied = (with_rates_in_order(problem, values, start) for values in tidied)
     return [wrapped(values, problem.plan.periods, start, lower, upper) for values in tidied]
 
 

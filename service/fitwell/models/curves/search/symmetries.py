@@ -5,11 +5,16 @@ from collections import defaultdict
 from collections.abc import Hashable
 from itertools import combinations
 
+import numpy as np
+
+from fitwell.arrays import Array
 from fitwell.formula import Formula
 from fitwell.formula import operations as op
+from fitwell.formula.evaluator import fill
 from fitwell.formula.graph import Graph
 from fitwell.formula.linearity import members
-from fitwell.models.curves.search.structure import PRODUCTS, SUMS, WAVES, bits
+from fitwell.formula.tape import assemble
+from fitwell.models.curves.search.structure import PRODUCTS, SUMS, WAVES, bits, factors
 
 # A product of sums is multiplied out only up to this many terms.
 _MOST_TERMS = 256
@@ -40,6 +45,19 @@ class Symmetries:
             if operation == op.SUBTRACT:
                 self._differences.append(graph.parameters[node])
         self.may_have_alternatives = bool(self.exchanges or repeated)
+        rates = _subtracted_rates(graph, self.exchanges)
+        self.rates = list(members(bits({k for n in rates for k in members(graph.parameters[n])})))
+        """The parameters of exchangeable rates that are subtracted, as in ka - CL/V."""
+        self._rate_signs = np.array(list(rates.values()))
+        self._rate_differences = assemble(graph, list(rates), len(rates)) if rates else None
+
+    def misordered(self, values: Array) -> int:
+        """How many pairs of subtracted rates are not in their usual order at these values."""
+        if self._rate_differences is None:
+            return 0
+        differences = np.empty((len(self._rate_signs), 1))
+        fill(self._rate_differences, values, np.empty((1, 0)), 0, 1, differences)
+        return int((self._rate_signs * differences[:, 0] < 0.0).sum())
 
     def subtracts(self, parameters: int) -> bool:
         """Whether a coefficient takes one of them from another, so that their roles differ."""
@@ -114,6 +132,31 @@ def _exchanges(graph: Graph, root: int, among: int) -> list[tuple[list[int], lis
         for one, other in sorted(pairs)
         if any(one & product and other & product for product in products)
     ]
+
+
+def _subtracted_rates(
+    graph: Graph, exchanges: list[tuple[list[int], list[int]]]
+) -> dict[int, float]:
+    """Each node like ka - CL/V that takes one exchangeable rate from another, and its usual sign.
+
+    The rate that is written first is the greater, as absorption is faster than elimination. In
+    ka/(ke - ka) that is `ka`: a rate that alone multiplies the curve counts as written first.
+    """
+    sources, found = graph.parameters, {}
+    sides = [(bits(one), bits(other)) for one, other in exchanges]
+    sides += [(other, one) for one, other in sides]
+    for node, (operation, a, b, _) in enumerate(graph.nodes):
+        is_coefficient = operation == op.SUBTRACT and not graph.varies[node]
+        if is_coefficient and any(sources[a] & one and sources[b] & other for one, other in sides):
+            found[node] = 1.0
+    for node, (operation, *_) in enumerate(graph.nodes):
+        powers = factors(graph, node) if found and operation in PRODUCTS else {}
+        above = [sources[f] for f, power in powers.items() if power > 0.0 and not graph.varies[f]]
+        for difference in [f for f in found if powers.get(f, 0.0) < 0.0]:
+            _, a, b, _ = graph.nodes[difference]
+            first, second = (any(sources[side] & factor for factor in above) for side in (a, b))
+            found[difference] = -1.0 if second and not first else 1.0
+    return found
 
 
 def _multiplied_out(graph: Graph) -> list[set[int]]:
