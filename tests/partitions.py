@@ -16,6 +16,7 @@ class Partitioned:
         self.n, self.take = data.n, data.take
         self.feature_names, self.weighted_by = data.feature_names, data.weighted_by
         self.levels, self.dates = data.levels, data.dates
+        self.absent_references = data.absent_references
         self.passes = 0
         self._parts = [
             replace(data.take(np.arange(start, stop)), start=start)

@@ -43,10 +43,12 @@ class OlsRequest(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -261,10 +263,12 @@ class RidgeRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -358,10 +362,12 @@ class LassoRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -474,10 +480,12 @@ class ElasticNetRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -1322,10 +1330,12 @@ class RidgeSweepRequest(TypedDict, total=False):
     data: Any
     """A table, as columns by name, instead of the arrays."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -1409,10 +1419,12 @@ class LassoSweepRequest(TypedDict, total=False):
     data: Any
     """A table, as columns by name, instead of the arrays."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -1529,10 +1541,12 @@ class OlsSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -1659,10 +1673,12 @@ class OlsSpecMembers(Members):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: list[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: NDArray[np.float64] | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2087,10 +2103,12 @@ class RidgeSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2127,10 +2145,12 @@ class LassoSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2168,10 +2188,12 @@ class ElasticNetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2351,10 +2373,12 @@ class OlsFileSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2407,10 +2431,12 @@ class RidgeFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2469,10 +2495,12 @@ class LassoFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2532,10 +2560,12 @@ class ElasticNetFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2922,10 +2952,12 @@ class OlsDatasetSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -2962,10 +2994,12 @@ class RidgeDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -3008,10 +3042,12 @@ class LassoDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None
@@ -3055,10 +3091,12 @@ class ElasticNetDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | None
     """Points shaped like `x`. The response gains `predictions`."""
     fit_intercept: bool | None

@@ -25,7 +25,11 @@ class Rows(Protocol):
 
     @property
     def levels(self) -> Mapping[str, tuple[str, ...]]:
-        """Each category's levels, sorted. Its column of `x` holds indices into them."""
+        """Each category's levels, the reference first. Its column of `x` holds their indices."""
+
+    @property
+    def absent_references(self) -> tuple[str, ...]:
+        """The categories whose reference level in the whole table this series lacks."""
 
     @property
     def dates(self) -> tuple[str, ...]:
@@ -67,6 +71,7 @@ class Data:
     clusters: Indices | None = None
     """An integer label for each row."""
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    absent_references: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
     table_rows: tuple[int, Indices] | None = None
     """How many rows the table had, and the one that gave each row sent, if those differ."""

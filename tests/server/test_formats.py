@@ -83,7 +83,7 @@ def test_an_example_gives_the_same_fit_as_an_upload(client, operation):
         ("fit/ols", {"spec": b"{}"}, "/file"),
         ("fit/ols", {"file": FILE, "spec": b"[1]"}, "/spec"),
         ("fit/ols", {"file": FILE, "spec": b'{"data": {"a": [1]}}'}, "/spec/data"),
-        ("fit/ols", {"file": FILE, "spec": b'{"degree": 0}'}, "/spec/degree"),
+        ("fit/ols", {"file": FILE, "spec": b'{"degree": -1}'}, "/spec/degree"),
         ("fit/ols", {"file": FILE, "spec": b'{"columns": {"y": "w"}}'}, "/spec/columns/y"),
         ("fit/nonlinear", {"file": FILE, "spec": b'{"formula": "a*("}'}, "/spec/formula"),
         ("fit/ols", {"file": b"t,v\n0,1\n1,\n2,5\n"}, "/file"),

@@ -1,7 +1,7 @@
 """The formula language. A formula is data: parsed, differentiated and run from a tape."""
 
 from fitwell.formula.prepared import Expression, Formula, expression, prepare, restore
-from fitwell.formula.terms import Factor, term
+from fitwell.formula.terms import Factor, is_bare_sum, term
 from fitwell.formula.tokens import names_in
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Factor",
     "Formula",
     "expression",
+    "is_bare_sum",
     "names_in",
     "prepare",
     "restore",

@@ -1,5 +1,6 @@
 """A term of a linear fit: a product of expressions in the features."""
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -12,6 +13,10 @@ from fitwell.formula.dialects import parse_term
 from fitwell.formula.prepared import Expression
 from fitwell.formula.tokens import Tokens, is_number, name_of
 from fitwell.limits import Limits
+
+_SIGN = re.compile("[-+−–]")
+# A level may hold any character. It ends at the bracket before the next factor or operator.
+_LEVEL = re.compile(r"(?<=[\w`])\[.{0,200}?\](?=\s*(?:[-+*−–]|$))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +77,14 @@ def term(
             Factor(name or source, power, tuple(columns), bare, (source, feature_names, limits))
         )
     return tuple(factors)
+
+
+def is_bare_sum(text: str) -> bool:
+    """Whether a term has a binary `+` or `-` outside all brackets, even those of `group[A+]`."""
+    if not _SIGN.search(text):
+        return False
+    tokens = Tokens(_LEVEL.sub("", text))
+    return any(tokens[at] in ("+", "-") for at in _outer_operators(tokens))
 
 
 def _outer_operators(tokens: Tokens) -> list[int]:

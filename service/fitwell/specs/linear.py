@@ -1,12 +1,28 @@
 """The options of ordinary least squares, and those that all linear fits share."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from fitwell.specs.base import LISTED, Count, Few, Natural, Schema
+from fitwell.formula import is_bare_sum
+from fitwell.specs.arrays import flaw
+from fitwell.specs.base import LISTED, Few, Natural, Schema
 from fitwell.specs.common import Bounds, Confident, Predicting, Robust, Spec
 from fitwell.specs.validate import conflict
+
+
+def _one_term(text: str) -> str:
+    """In R's formulas `+` and `-` add and remove terms, so a sum is seldom meant as one term."""
+    if is_bare_sum(text):
+        raise flaw(
+            'has `+` or `-` outside brackets. List separate terms separately, as in ["a", "b"], '
+            "or write `(a + b)` to fit one weight to a sum. To leave the intercept out, set "
+            "`fit_intercept` to false"
+        )
+    return text
+
+
+Term: TypeAlias = Annotated[str, AfterValidator(_one_term)]
 
 
 class LinearOptions(Predicting):
@@ -20,16 +36,22 @@ class LinearOptions(Predicting):
 
 
 class TermOptions(Schema):
-    degree: Count = 1
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
-    terms: Annotated[list[str], Field(min_length=1, fail_fast=True), LISTED] | None = None
+    degree: Natural = 1
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
+    terms: Annotated[list[Term], Field(min_length=1, fail_fast=True), LISTED] | None = None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first where
+    other terms span it. A sum is one term only in brackets: `(a + b)`."""
 
     @model_validator(mode="after")
     def _terms_or_degree(self) -> Self:
         if self.terms is not None and self.degree != 1:
             raise conflict("degree", "Give `terms` or `degree`, not both. A term may be `x^2`.")
+        if self.degree == 0 and not self.__dict__.get("fit_intercept", True):
+            raise conflict(
+                "degree", "Degree 0 is the intercept alone, so it needs `fit_intercept`."
+            )
         return self
 
 

@@ -42,17 +42,17 @@ def test_errors_that_clusters_cannot_show_are_null_and_not_zero():
 
 
 @pytest.mark.parametrize(
-    ("terms", "intercept", "warns"),
+    ("terms", "intercept", "columns"),
     [
-        (["one", "drv"], False, False),
-        (["drv[4]", "drv"], False, False),
-        (["drv[4]", "drv", "displ*drv"], False, True),
-        (["drv", "displ*drv", "displ*drv[4]"], True, False),
-        (["drv"], False, True),
+        (["drv[4]", "drv"], False, 3),
+        (["drv[4]", "drv", "displ*drv"], False, 6),
+        (["drv", "displ*drv", "displ*drv[4]"], True, 5),
+        (["drv"], False, 3),
     ],
 )
-def test_a_first_level_warns_only_if_no_term_serves_it(terms, intercept, warns):
-    assert codes(fit(terms=terms, fit_intercept=intercept)) == ["reference_level"] * warns
+def test_a_first_level_gets_one_column_where_nothing_else_spans_it(terms, intercept, columns):
+    found = fit(terms=terms, fit_intercept=intercept)
+    assert (len(found["terms"]), codes(found)) == (columns, [])
 
 
 @pytest.mark.parametrize("options", [{}, {"fold_ids": np.arange(len(CARS)) % 3}])

@@ -33,7 +33,7 @@ def test_a_stored_curve_keeps_its_meaning():
 @pytest.mark.parametrize(
     "change",
     [
-        {"degree": 0},
+        {"degree": -1},
         {"degree": 1.5},
         {"nodes": [1, 2]},
         {"scales": [1, 1, 1, 1, None]},

@@ -1,7 +1,11 @@
 """Categories, transforms and products."""
 
+import json
+import re
 from dataclasses import replace
 from functools import partial
+from itertools import product
+from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -9,6 +13,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
+import fitwell
+from fitwell.data import make_data
 from fitwell.errors import DegenerateData, InvalidFormula, InvalidRequest, TooLarge
 from fitwell.inference.document import Fields
 from fitwell.limits import DEFAULT_LIMITS
@@ -90,24 +96,33 @@ def test_degree_raises_no_category_to_a_power():
     close([result["intercept"], *result["weights"]], in_our_order(result, peer.params))
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("repeats", [1, 100])
-def test_a_polynomial_of_timestamps_keeps_its_digits_beside_other_terms(fit_intercept, repeats):
+def test_a_polynomial_of_timestamps_keeps_its_digits_beside_other_terms(repeats):
     frame = grouped()
     frame["x"] = 1.7e9 + 600 * frame.x
     terms = ["x^4", "z", "x", "g", "x^2*g", "x^3", "x*g", "x^2", "x*z^2"]
     rows = rows_of(pd.concat([frame] * repeats), "y", ["x", "z", "g"])
-    result = ols(rows, terms=terms[:-1], fit_intercept=fit_intercept)
+    result = ols(rows, terms=terms[:-1])
     with mpmath.workdps(150):
         design = []
         for x, z, g in zip(map(mpmath.mpf, frame.x), frame.z, frame.g, strict=True):
             b, c = int(g == "b"), int(g == "c")
             design.append([x**4, z, x, b, c, x**2 * b, x**2 * c, x**3, x * b, x * c, x**2])
-        design = mpmath.matrix([row + [1] * fit_intercept for row in design])
+        design = mpmath.matrix([[*row, 1] for row in design])
         truth = mpmath.lu_solve(design.T * design, design.T * mpmath.matrix(frame.y.tolist()))
         fitted = np.array((design * truth).tolist(), float)[:, 0]
     assert digits(result["weights"], np.array(truth.tolist(), float)[:11, 0]) >= 9
     close(curve_of(result, rows).values(rows.x[:60]), fitted, atol=1e-8)
+
+
+def test_a_polynomial_of_timestamps_for_each_level_keeps_its_digits_without_an_intercept():
+    frame = grouped().assign(x=lambda frame: np.round(600 * frame.x))
+    terms = ["g", "x*g", "x^2*g", "x^3*g"]
+    fit = fitwell.fit("ols", data=frame.assign(x=frame.x + 1.7e9), terms=terms, fit_intercept=False)
+    apart = [
+        np.polynomial.Polynomial.fit(one.x, one.y, 3, full=True) for _, one in frame.groupby("g")
+    ]
+    close(fit.rss, sum(found[0].item() for _, found in apart))
 
 
 def test_a_category_nested_in_another_is_dependent():
@@ -172,11 +187,114 @@ def test_a_bad_term_is_named(terms, error, words):
     assert refusal.value.pointer.startswith("/terms")
 
 
-def test_a_first_level_held_at_zero_warns():
-    rows = rows_of(grouped(), "y", ["x", "g"])
-    (warning,) = ols(rows, terms=["x*g"])["warnings"]
-    assert warning["code"] == "reference_level"
-    assert ols(rows, terms=["x", "x*g"])["warnings"] == []
+def crossed(seed=0):
+    """Every combination of three categories, five times."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(list(product("abc", "uv", "pqr")) * 5, columns=["g", "h", "k"])
+    return frame.assign(**{name: random.normal(size=len(frame)) for name in "xzy"})
+
+
+def by_factors(names, values):
+    """patsy writes `g[T.b]:x` for our `g[b]*x`."""
+    keys = [frozenset(re.split("[:*]", name.replace("[T.", "["))) for name in names]
+    return dict(zip(keys, values, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_levels_are_coded_as_patsy_codes_them(seed):
+    random, frame = np.random.default_rng(seed), crossed(seed)
+    drawn = [
+        random.permutation(list("ghkxz"))[: random.integers(1, 5)] for _ in range(1 + seed % 6)
+    ]
+    terms = list({frozenset(factors): "*".join(factors) for factors in drawn}.values())
+    intercept = bool(random.integers(2))
+    peer = smf.ols(f"y ~ {intercept:d} + " + " + ".join(terms).replace("*", ":"), frame).fit()
+    fit = fitwell.fit("ols", data=frame, terms=terms, fit_intercept=intercept)
+    assert not fit.warnings
+    theirs = by_factors(peer.params.index, zip(peer.params, peer.bse, strict=True))
+    theirs.pop(frozenset(["Intercept"]), None)
+    ours = by_factors(fit.terms, zip(fit.weights, fit.std_errors, strict=True))
+    assert ours.keys() == theirs.keys()
+    close([ours[key] for key in theirs], list(theirs.values()))
+    close([fit.r2, fit.dof], [peer.rsquared, peer.df_resid])
+    close(fit.predict(data=frame), peer.fittedvalues)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_polynomial_without_an_intercept_keeps_a_first_level(degree):
+    frame = crossed()
+    fit = fitwell.fit("ols", data=frame[["x", "g", "h", "y"]], degree=degree, fit_intercept=False)
+    assert fit.terms[:5] == ["x", "g[a]", "g[b]", "g[c]", "h[v]"]
+    formula = "y ~ 0 + g + h + x" if degree == 1 else "y ~ 0 + (g + h + x)**2 + I(x**2)"
+    close(fit.rss, smf.ols(formula, frame).fit().ssr)
+
+
+def test_a_penalty_shrinks_every_level_when_there_is_no_intercept():
+    frame = crossed()
+    options = {"terms": ["g"], "fit_intercept": False, "standardize": False}
+    fit = fitwell.fit("ridge", data=frame, tau=1e-12, **options)
+    close(fit.weights, frame.groupby("g").y.mean())
+
+
+def test_a_term_s_name_stands_for_all_its_columns():
+    fit = fitwell.fit("ols", data=crossed(), terms=["g*h"], bounds={"g*h": {"min": 1}})
+    assert fit.terms == ["h[v]", "g[b]*h[u]", "g[b]*h[v]", "g[c]*h[u]", "g[c]*h[v]"]
+    assert min(fit.weights) == 1
+
+
+def test_a_named_level_is_spanned_by_its_category():
+    fit = fitwell.fit("ols", data=crossed(), terms=["g", "h", "g[b]*h"])
+    assert fit.terms == ["g[b]", "g[c]", "h[v]", "g[b]*h[v]"]
+
+
+RELEASED = json.loads(Path(__file__).with_name("released_terms.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_model_whose_terms_have_since_changed_meaning_predicts_what_it_did(client, name):
+    now = client.post("/v1/predict", json=RELEASED[name]["request"]).json()
+    for member in "predictions", "lower", "upper":
+        close(now[member], RELEASED[name]["response"][member])
+
+
+@pytest.mark.parametrize("term", ["x + z", "x - 1", "-x+z", "x*g[b] − z", "log(x) + 1"])
+def test_a_sum_outside_brackets_is_refused(term):
+    with pytest.raises(InvalidRequest, match="outside brackets") as refusal:
+        fitwell.fit("ols", data=crossed(), terms=["g", term])
+    assert refusal.value.pointer == "/terms/1"
+
+
+@pytest.mark.parametrize("term", ["(x + z)", "-x", "x*-z", "1e-3*x", "`a-b`", "g[A+]*x", "g[B-1]"])
+def test_other_signs_are_no_sums(term):
+    frame = crossed().replace({"a": "A+", "b": "B-1"}).assign(**{"a-b": lambda f: f.x - f.z})
+    assert len(fitwell.fit("ols", data=frame, terms=[term]).weights) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ols", {}),
+        ("ols", {"covariance_type": "hc3", "include": ["vif", "leverage", "covariance"]}),
+        ("ols", {"nonnegative": True}),
+        ("ols", {"loss": "huber", "loss_scale": 100}),
+        ("ridge", {}),
+        ("ridge", {"tau": 1}),
+        ("lasso", {}),
+        ("lasso", {"mu": 1}),
+        ("elastic-net", {}),
+    ],
+)
+def test_degree_zero_is_the_weighted_mean(kind, options):
+    x, y, weights = np.random.default_rng(0).uniform(1, 2, (3, 30))
+    fit = fitwell.fit(kind, x=x, y=y, sample_weight=weights, degree=0, **options)
+    assert len(fit.weights) == 0
+    close([fit.intercept, *fit.predict([1.5])], np.average(y, weights=weights))
+
+
+def test_too_many_terms_are_refused_with_the_true_counts():
+    x = np.random.default_rng(0).normal(size=(40, 12))
+    with pytest.raises(TooLarge, match="12 terms and 40 rows"):
+        fit_ols(OlsSpec(), make_data(x, x[:, 0].copy()), replace(DEFAULT_LIMITS, max_rank=10))
 
 
 def test_single_levels_are_terms_too():

@@ -39,7 +39,7 @@ class Extremes(NamedTuple):
     @classmethod
     def of(cls, design: float, inverse: float, top: float, inverse_top: float) -> "Extremes":
         """From the four `extreme_norms`."""
-        return cls(min(design * inverse, _GREATEST), top, 1.0 / inverse_top)
+        return cls(min(design * inverse, _GREATEST), top, 1.0 / inverse_top if inverse_top else 0.0)
 
     def numbers(self, ridge: float) -> ConditionNumbers:
         root = math.sqrt(ridge)

@@ -5,7 +5,7 @@ Its `nodes` and `scales` are those of the blocks of `design.layout`, after the c
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fitwell.inference.document import Fields, Levels
 from fitwell.limits import Limits
 from fitwell.models.linear.design import Design, design_of
 from fitwell.models.linear.design.evaluation import curve_at, functions_at
+from fitwell.models.linear.design.terms import Coding
 from fitwell.models.linear.passes import PIECE_CELLS
 from fitwell.numerics.ranges import all_finite
 from fitwell.runtime.threads import parallel_map, spans
@@ -80,16 +81,21 @@ class LinearCurve:
         }
         if self.design.terms is not None:
             document["terms"] = list(self.design.terms)
+        if self.design.has_first_levels:
+            document["coding"] = self.design.coding
         return document
 
 
 def read_curve(
     curve: Fields, features: tuple[str, ...], levels: Levels, limits: Limits
 ) -> LinearCurve:
-    degree = curve.integer("degree", 1, limits.max_degree)
+    degree = curve.integer("degree", 0, limits.max_degree)
     terms = curve.names("terms") if curve.has("terms") else None
+    coding: Any = curve.text("coding", get_args(Coding)) if curve.has("coding") else None
     try:
-        design = design_of(features, levels, terms, degree, True, limits)
+        design = design_of(
+            features, levels, terms, degree, True, limits, coding or "first level left out"
+        )
     except TooLarge as error:
         raise TooLarge(error.detail, "/model/curve") from None
     except (DegenerateData, InvalidFormula, InvalidRequest):

@@ -107,8 +107,8 @@ def members(
             weighted_by=rows.weighted_by,
         ),
     }
-    if rows.levels and (unanchored := curve.design.unanchored(centered)):
-        result["warnings"] = [*warnings, _reference_level(unanchored)]
+    if moved := list(filter(curve.design.compares_with_first_level, rows.absent_references)):
+        result["warnings"] = [*warnings, _reference_level(moved)]
     if "residuals" in include:
         result["residuals"] = rows.reduce(partial(_residuals, curve), np.append)
     return result
@@ -128,12 +128,11 @@ def _residuals(curve: LinearCurve, data: Data) -> Array:
     return np.subtract(data.y, values, out=values)
 
 
-def _reference_level(terms: list[str]) -> FitWarning:
+def _reference_level(categories: list[str]) -> FitWarning:
     message = (
-        f"{listed(terms)} has no weight for the "
-        "first level of its category, and no other term stands in, so that level is held at 0. "
-        "To fit it too, add the term without the category (for a category alone, the intercept), "
-        "or name that level in a term of its own, as in `cut[Fair]`."
+        f"This series has no row at the table's first level of {listed(categories)}, so it takes "
+        "its own first level as the reference. Its weights do not mean what those of the other "
+        "series do. Choose a level that every series has in `columns.reference`."
     )
     return {"code": "reference_level", "message": message}
 

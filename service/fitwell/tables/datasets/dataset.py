@@ -201,6 +201,7 @@ class Series:
     present: Presence
     ask: Callable[[Summary, int], Any]
     """Takes a summary to make, and its bytes if it is as large as rows are."""
+    absent_references: tuple[str, ...] = ()
 
     def reduce(
         self, summarize: Callable[[Data], T], merge: Callable[[T, T], T], size: int = 0

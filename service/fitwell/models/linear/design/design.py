@@ -11,19 +11,19 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Rows
 from fitwell.errors import DegenerateData, InvalidRequest, TooLarge, pointer_to
 from fitwell.limits import Limits
-from fitwell.models.linear.design.blocks import (
-    CONSTANT,
+from fitwell.models.linear.design.layout import NONE, Layout, lay_out, plane_layout
+from fitwell.models.linear.design.terms import (
     Block,
+    Coding,
+    Derived,
     Features,
-    Product,
+    Variables,
+    code_levels,
     count_polynomial,
     polynomial_blocks,
     spelling,
     term_blocks,
-    widths_of,
 )
-from fitwell.models.linear.design.layout import NONE, Layout, lay_out, plane_layout
-from fitwell.models.linear.design.variables import Derived, Indicator, Variables
 from fitwell.numerics.ranges import all_finite
 
 _NAMES_SHOWN = 6
@@ -38,6 +38,9 @@ class Design:
     """As the request gave them. None for a polynomial of `degree`."""
     degree: int
     intercept: bool
+    """Whether the basis may shift the terms by a constant."""
+    coding: Coding
+    """It decides the columns, so `with_intercept` leaves it as it is."""
     limits: Limits
     _blocks: Sequence[Block] | None
     """None for the features as they are, which may be many thousands and are seldom listed."""
@@ -45,7 +48,8 @@ class Design:
     layout: Layout
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _design, (self.features, self.terms, self.degree, self.intercept, self.limits)
+        recipe = self.features, self.terms, self.degree, self.intercept, self.coding, self.limits
+        return _design, recipe
 
     @cached_property
     def count(self) -> int:
@@ -54,7 +58,11 @@ class Design:
 
     @cached_property
     def blocks(self) -> Sequence[Block]:
-        return self._blocks or polynomial_blocks(self.features, 1)
+        return (
+            polynomial_blocks(self.features, 1, self.coding)
+            if self._blocks is None
+            else self._blocks
+        )
 
     @cached_property
     def cells(self) -> int:
@@ -100,36 +108,29 @@ class Design:
 
     @cached_property
     def _columns(self) -> dict[str, range]:
-        columns, start = {name: range(at, at + 1) for at, name in enumerate(self._names)}, 0
-        for block in self.blocks:
-            columns.setdefault(block.name, range(start, start + block.width))
+        columns, start = dict[str, range](), 0
+        for block in self.blocks:  # a term's blocks are neighbours
+            first = columns[block.name].start if block.name in columns else start
             start += block.width
+            columns[block.name] = range(first, start)
+        columns |= {name: range(at, at + 1) for at, name in enumerate(self._names)}
         # In one series of a batch a category may have a single level, and so no column.
         lone = [self.features.names[at] for at, levels in self.features.levels if len(levels) == 1]
         for name in (self.terms or lone) if lone else ():
             columns.setdefault(name, range(0))
         return {spelling(name): found for name, found in columns.items()} | columns
 
-    def unanchored(self, spans_constant: bool) -> list[str]:
-        """The terms that are 0 at a category's first level, with no other term to serve there."""
-        present = {block.product for block in self.blocks} | {CONSTANT if spans_constant else None}
-        first_levels = {
-            variable.feature: at
-            for at, variable in enumerate(self.derived, len(self.features.names))
-            if isinstance(variable, Indicator) and variable.level == 0
-        }
+    @cached_property
+    def has_first_levels(self) -> bool:
+        """Whether the first level of some category has a column."""
+        return any(block.product.full for block in self._blocks or ())
 
-        def is_served(product: Product, category: int) -> bool:
-            others = tuple(other for other in product.categories if other != category)
-            at_first = sorted([*product.numbers, first_levels.get(category, NONE)])
-            serving = Product(others, product.numbers), Product(others, tuple(at_first))
-            return not present.isdisjoint(serving)
-
-        return [
-            name
-            for product, name, _, _ in self.blocks
-            if not all(is_served(product, category) for category in product.categories)
-        ]
+    def compares_with_first_level(self, name: str) -> bool:
+        """Whether the meaning of some weight depends on which level of this category is first."""
+        at = self.features.names.index(name)
+        if self.features.sizes()[at] == 1:
+            return True
+        return any(at in p.categories and at not in p.full for p, _, _, _ in self.blocks)
 
     @cached_property
     def multiplied(self) -> Indices:
@@ -140,7 +141,7 @@ class Design:
     @cached_property
     def top_power(self) -> int:
         """The most numbers that a term multiplies."""
-        return max(1, *(len(block.product.numbers) for block in self.blocks))
+        return max([1, *(len(block.product.numbers) for block in self.blocks)])
 
     def distant_variable(self, extent: Array, loss: float) -> str | None:
         """One whose offset from 0, over half its range and to the top power, exceeds `loss`."""
@@ -152,12 +153,12 @@ class Design:
         return names[self.multiplied.item(distant.argmax())]
 
     def of_degree(self, degree: int) -> "Design":
-        return _design(self.features, None, degree, self.intercept, self.limits)
+        return _design(self.features, None, degree, self.intercept, self.coding, self.limits)
 
     def with_intercept(self, intercept: bool) -> "Design":
         if intercept == self.intercept:
             return self
-        return _design(self.features, self.terms, self.degree, intercept, self.limits)
+        return _design(self.features, self.terms, self.degree, intercept, self.coding, self.limits)
 
     @np.errstate(all="ignore")
     def variables_at(self, x: Array) -> Array:
@@ -189,16 +190,16 @@ def design_for(
     spec: Any, rows: Rows, limits: Limits, degree: int | None = None, pointer: str = "/degree"
 ) -> Design:
     """That of a linear spec on these rows, if the limits allow it. `degree` overrides its own."""
-    terms = None if degree else spec.terms
-    degree = degree or spec.degree
+    terms, degree = (spec.terms, spec.degree) if degree is None else (None, degree)
     try:
         design = design_of(
             rows.feature_names, rows.levels, terms, degree, spec.fit_intercept, limits
         )
         # Penalised fits of a wide design need not factor a square matrix.
-        if spec.kind == "ols" or rows.n >= design.count + 2:
-            side = min(rows.n, design.count)
-            limits.require("max_rank", side, "rows and at least as many terms", design.pointer)
+        factors_square = spec.kind == "ols" or rows.n >= design.count + 2
+        if factors_square and min(rows.n, design.count) > limits.max_rank:
+            what = f"{design.count:,} terms and {rows.n:,} rows, and both are more"
+            raise limits.exceeded("max_rank", what, design.pointer)
     except TooLarge as error:
         raise TooLarge(error.detail, error.pointer.replace("/degree", pointer)) from None
     return design
@@ -211,12 +212,15 @@ def design_of(
     degree: int,
     intercept: bool,
     limits: Limits,
+    coding: Coding | None = None,
 ) -> Design:
+    """The levels are coded to suit `intercept`, unless a stored model gives its own `coding`."""
+    coding = coding or ("with intercept" if intercept else "without intercept")
     categories = [
         (at, levels[name]) for at, name in enumerate(names if levels else ()) if name in levels
     ]
     written = None if terms is None else tuple(terms)
-    return _design(Features(names, tuple(categories)), written, degree, intercept, limits)
+    return _design(Features(names, tuple(categories)), written, degree, intercept, coding, limits)
 
 
 def listed(names: Sequence[str], chosen: Indices | None = None) -> str:
@@ -229,7 +233,7 @@ def listed(names: Sequence[str], chosen: Indices | None = None) -> str:
 
 def count_terms(design: Design, degree: int) -> int:
     """Of the polynomial of this degree in the design's features."""
-    return count_polynomial(design.features, degree)
+    return count_polynomial(design.features, degree, design.coding)
 
 
 def _blamed(terms: Sequence[str] | None, degree: int) -> str:
@@ -242,24 +246,30 @@ def _design(
     terms: tuple[str, ...] | None,
     degree: int,
     intercept: bool,
+    coding: Coding,
     limits: Limits,
 ) -> Design:
     variables, pointer = Variables(len(features.names)), _blamed(terms, degree)
     what = "terms, with one for each level of a category" if features.levels else "terms"
     if terms is None:
         limits.require("max_degree", degree, "degrees in its polynomial", pointer)
-        limits.require("max_terms", count_polynomial(features, degree), what, pointer)
+        limits.require("max_terms", count_polynomial(features, degree, coding), what, pointer)
         if degree == 1 and not features.levels:
             plane = plane_layout(len(features.names), intercept)
-            return Design(features, terms, degree, intercept, limits, None, (), plane)
-        blocks = polynomial_blocks(features, degree)
+            return Design(features, terms, degree, intercept, coding, limits, None, (), plane)
+        blocks = polynomial_blocks(features, degree, coding)
     else:
         limits.require("max_terms", len(terms), what, pointer)
-        blocks = [block for block in term_blocks(terms, features, variables, limits) if block.width]
+        blocks = term_blocks(terms, features, variables, limits)
+        if features.levels and coding != "first level left out":
+            blocks = code_levels(blocks, features, variables, coding == "with intercept", limits)
+        blocks = [block for block in blocks if block.width]
         limits.require("max_terms", sum(block.width for block in blocks), what, pointer)
-    if not blocks:
+    if degree and not blocks:
         raise DegenerateData(
             "Each category has just one level, which leaves no term to fit. Add a feature.", pointer
         )
-    layout = lay_out(blocks, widths_of(features), variables, intercept)
-    return Design(features, terms, degree, intercept, limits, blocks, variables.derived, layout)
+    layout = lay_out(blocks, features.sizes(), variables, intercept)
+    return Design(
+        features, terms, degree, intercept, coding, limits, blocks, variables.derived, layout
+    )

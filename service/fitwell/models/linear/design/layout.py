@@ -19,8 +19,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fitwell.arrays import Indices
-from fitwell.models.linear.design.blocks import CONSTANT, Block, Product
-from fitwell.models.linear.design.variables import Crossed, Multiplied, Variables
+from fitwell.models.linear.design.terms import (
+    CONSTANT,
+    Block,
+    Crossed,
+    Multiplied,
+    Product,
+    Variables,
+)
 from fitwell.numerics.jit import BOOL, INT, INTS
 from fitwell.numerics.tuples import tuple_of
 
@@ -39,7 +45,7 @@ class Layout(NamedTuple):
     node: Indices
     """Which of the variable's nodes is subtracted, or NONE."""
     category: Indices
-    """The variable that holds each row's level, or NONE."""
+    """The variable that numbers each row's column of the block from 1 (0 for none), or NONE."""
     first: Indices
     """The index of the block's first function. Function t + 1 belongs to term t."""
     width: Indices
@@ -60,32 +66,32 @@ LAYOUT = tuple_of(Layout, *[INTS] * 8, INT, BOOL, BOOL, BOOL)
 
 
 def lay_out(
-    blocks: Sequence[Block], widths: dict[int, int], variables: Variables, intercept: bool
+    blocks: Sequence[Block], sizes: dict[int, int], variables: Variables, intercept: bool
 ) -> Layout:
     products = _hierarchical(blocks, variables)
     firsts = np.cumsum([1, *(block.width for block in blocks)]).tolist()
     position = {product: at for at, product in enumerate(products)}
     index = _divisors_first(products)
     nested = any(
-        len(numbers) > 1 or (categories and numbers and Product(categories, ()) in index)
-        for categories, numbers in products
+        len(p.numbers) > 1 or (p.categories and p.numbers and p.times(()) in index)
+        for p in products
     )
     newton = not nested or len(blocks) <= MOST_NEWTON_BLOCKS
     entries, supports, child = [(0, NONE, NONE, NONE, 0, 1)], [[0]], {}
     for product in list(index)[1:]:
-        (categories, numbers), at = product, position[product]
+        (categories, numbers, full), at = product, position[product]
         parent, variable, node, category = 0, NONE, NONE, NONE
         if numbers:
-            parent, variable = index.get(Product(categories, numbers[:-1]), 0), numbers[-1]
+            parent, variable = index.get(product.times(numbers[:-1]), 0), numbers[-1]
             # With no constant to take up a shift, the first factor stays as it is.
-            constant = Product(categories, ()) in index if categories else intercept
+            constant = product.times(()) in index if categories else intercept
             power = numbers.count(variable)
             node = power - 1 - (not constant and power == len(numbers)) if newton else NONE
         if categories:
             category = categories[0]
-        if len(categories) > 1:
-            crossed = Crossed(blocks[at].name, categories, tuple(widths[c] for c in categories))
-            category = variables.add(Product(categories, ()), crossed)
+        if len(categories) > 1 or full:
+            crossed = Crossed(blocks[at].name, categories, product.levels(sizes))
+            category = variables.add(product.times(()), crossed)
         if parent or not categories:
             child[parent, variable] = len(entries)
         supports.append(_support(entries, supports, child, parent, variable, node))
@@ -120,9 +126,7 @@ def _hierarchical(blocks: Sequence[Block], variables: Variables) -> list[Product
     return [
         product
         if product in closed
-        else Product(
-            product.categories, (variables.add(product.numbers, Multiplied(name, product.numbers)),)
-        )
+        else product.times((variables.add(product.numbers, Multiplied(name, product.numbers)),))
         for product, name, _, _ in blocks
     ]
 

@@ -59,7 +59,7 @@ class _Solutions(NamedTuple):
 def fit_small(spec: OlsSpec, design: Design, series: Sequence[Data]) -> Iterator[OlsFit | None]:
     """The fit of each series, or None. They have the same features and the same kind of weights."""
     plain = spec.covariance_type == "classical" and spec.loss == "squared"
-    plain = plain and not (spec.bounds or spec.nonnegative) and design.count < ALWAYS_COVARIANCE
+    plain = plain and not (spec.bounds or spec.nonnegative) and 0 < design.count < ALWAYS_COVARIANCE
     plain = plain and {"residuals", "covariance"}.issuperset(spec.include)
     return where_small(_fit, spec, design, series) if plain else repeat(None, len(series))
 

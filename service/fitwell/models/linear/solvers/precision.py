@@ -54,7 +54,9 @@ def _by_data(problem: Problem) -> float:
 def _by_penalty(problem: Problem, thresholds: Array | float, ridges: Array | float) -> Array:
     """The same under each penalty, which at the optimum is no more than ‖y‖²."""
     factor, penalty = problem.factor, problem.penalty
-    by_l1 = np.fmax.reduce(factor.term_norms / penalty.l1) * (factor.y_norm or math.inf)
-    by_l2 = np.fmax.reduce(factor.term_norms / np.sqrt(penalty.l2))
+    by_l1 = np.fmax.reduce(factor.term_norms / penalty.l1, initial=0.0) * (
+        factor.y_norm or math.inf
+    )
+    by_l2 = np.fmax.reduce(factor.term_norms / np.sqrt(penalty.l2), initial=0.0)
     bounds: Array = np.atleast_1d(np.fmin(by_l1 / thresholds, by_l2 / np.sqrt(ridges)))
     return bounds

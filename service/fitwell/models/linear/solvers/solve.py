@@ -73,7 +73,7 @@ def solve_kinked(problem: Problem, threshold: float, ridge: float, watch: Watch 
 def solve_path(problem: Problem, taus: Array, mus: Array) -> Fits:
     """A fit for each pair of penalties, in any order."""
     thresholds, ridges = problem.thresholds(mus), problem.ridges(taus)
-    kinked = thresholds > 0.0
+    kinked = (thresholds > 0.0) & (problem.factor.count > 0)  # degree 0 has no weight to penalise
     if kinked.all():
         return _kinked_path(problem, thresholds, ridges)
     smooth, size = _smooth_path(problem, ridges[~kinked]), (len(taus), problem.factor.count + 1)
