@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitwell.arrays import Array
 from fitwell.inference.document import FORMAT, Curve, Fields, ReadCurve
@@ -35,6 +36,21 @@ class FittedModel:
     def has_intervals(self) -> bool:
         """A penalty biases a fit, so that intervals about it would not cover the truth."""
         return self.kind in ("ols", "nonlinear")
+
+    def undetermined(self, x: Array) -> NDArray[np.bool_] | None:
+        """The points at which the data do not determine the curve, if there can be any.
+
+        Only a linear curve knows of such points, which its dependent terms leave.
+        """
+        find = getattr(self.curve, "undetermined", None)
+        return None if find is None else find(x, self.x_min, self.x_max)
+
+    def std_errors(self, x: Array) -> Array | None:
+        """The standard error of the curve at each point, and NaN where it is undetermined."""
+        errors = self.curve.std_errors(x)
+        if errors is not None and (undetermined := self.undetermined(x)) is not None:
+            errors[undetermined] = math.nan
+        return errors
 
     def reading_deviations(self, x: Array, values: Array, weights: Array | None = None) -> Array:
         """The standard deviation of one new reading at each point, where the curve has `values`."""

@@ -195,7 +195,7 @@ class _Calibration:
 
     def _reach(self, x: Array, values: Array, replicates: int) -> Array:
         model, rows = self._model, np.ascontiguousarray(x).reshape(-1, 1)
-        if (errors := model.curve.std_errors(rows)) is None:
+        if (errors := model.std_errors(rows)) is None:
             return np.full(len(x), np.nan)
         total: Array = np.hypot(errors, model.reading_deviations(rows, values) / replicates**0.5)
         return model.critical_value(self._level) * total

@@ -78,7 +78,7 @@ def _add_curve(figure: Any, fit: Fit, data: Data, name: str, colour: str, level:
             x = np.maximum(x, least)  # a dose of 0 is drawn a decade below the next
             figure.update_xaxes(type="log")
         curve = model.curve.values(grid[:, None])
-        errors = model.curve.std_errors(grid[:, None]) if model.has_intervals else None
+        errors = model.std_errors(grid[:, None]) if model.has_intervals else None
         if model.dates:
             x, grid = _as_dates(x), _as_dates(grid)
         if errors is not None:
