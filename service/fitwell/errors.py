@@ -1,6 +1,7 @@
 """The one family of errors that a request can end in. Each class is a `code` of the API."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 
@@ -133,3 +134,27 @@ def error_from(problem: dict[str, Any]) -> FitwellError:
 def pointer_to(*path: str | int) -> str:
     """The JSON Pointer (RFC 6901) of a path of keys and indices."""
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+
+
+def misspelling_of(name: str, known: Iterable[str]) -> str | None:
+    """The one known name that `name` is a slip of the fingers for, if there is just one.
+
+    Names that merely look alike often mean different things, as `exclude` and `include` do.
+    """
+    meant = [other for other in known if _is_slip(name[:200].casefold(), other[:200].casefold())]
+    return meant[0] if len(meant) == 1 else None
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether they differ in separators, and in one letter added, lost, changed or moved by one."""
+    ours, theirs = (re.sub(r"[ _.-]", "", name) for name in (typed, meant))
+    if ours == theirs or len(theirs) < 3:
+        return ours == theirs
+    while ours and ours[0] == theirs[:1]:
+        ours, theirs = ours[1:], theirs[1:]
+    while ours and ours[-1] == theirs[-1:]:
+        ours, theirs = ours[:-1], theirs[:-1]
+    # A digit, or a letter that is a word, tells `x1` from `x2` and `sigma_x` from `sigma_y`.
+    if not (ours + theirs).isalpha() or theirs in re.findall(r"[^ _.-]+", meant):
+        return False
+    return max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import re
 import weakref
 
 import numpy as np
@@ -41,6 +42,22 @@ def value(text, x=3.0, a=2.0):
         ("max(a, x, -1) + min(x, a)", 5),
         ("a*x + 1/0", math.inf),
         ("a*x^0 + x^1", 5),
+        ("a*(x == 3) + (x != 3) + (x + 1 == 2*a)", 3),
+        ("a*(x < 1 and x < 2 or x == 3)", 2),
+        ("a*(x == 3 OR x < 1 AND x < 2)", 2),
+        ("a*((x == 3 or x < 1) and -x > 2)", 0),
+        ("a*((x > 1) and (x < 5))", 2),
+        ("if(x > 5 and log(x - 5) > 0, 1, a)", 2),
+        ("if(x < 5 or log(x - 5) > 0, a, 1)", 2),
+        ("a*floor(-x/2) + FLOOR(x)", -1),
+        ("mod(-x, a) + 10*mod(x, -a)", -9),
+        ("a*(x == 3) + (x - 3)*log(x - 3)", 2),
+        ("uptake ~ a*x", 6),
+        ("k = a/2; `rate (1/s)` = k*x", 3),
+        ("floor + floor(x)*0", 2),
+        ("mod*mod(x, 2)", 2),
+        ("and*(x > and and x < 4)", 2),
+        ("a", 2),
     ],
 )
 def test_precedence_and_spelling(text, expected):
@@ -85,6 +102,7 @@ def test_names_that_could_mean_something_else_are_still_parameters():
 def test_the_names_of_a_text_are_known_before_its_features():
     assert names_in("y ~ a*log(`dose (mg)`) + np.pi*b") == ("a", "dose (mg)", "b")
     assert names_in("u = t/s; f(t) = a*exp(-u) + (") == ("t", "s", "a")
+    assert names_in("rate ~ a*(t > 1 OR t < or)") == ("a", "t", "or")
 
 
 COLUMNS = ("carat", "cut", "table width")
@@ -100,6 +118,7 @@ COLUMNS = ("carat", "cut", "table width")
         ("carat*cut > 1", [("carat*cut > 1", 1, (0, 1), None)]),
         ("-carat^2*carat^0.5", [("-carat^2", 1, (0,), None), ("carat^0.5", 1, (0,), None)]),
         ("1/carat^2", [("1/carat^2", 1, (0,), None)]),
+        ("(carat > 1) and cut > 0", [("(carat > 1) and cut > 0", 1, (0, 1), None)]),
         ("carat^-2", [("carat^-2", 1, (0,), None)]),
     ],
 )
@@ -119,6 +138,7 @@ def test_a_term_is_split_into_factors(text, factors):
         ("carat:cut", "product with"),
         ("C(cut)", "columns.categories"),
         ("2*pi", "no feature"),
+        ("ns(carat, 3)", "cubic spline"),
     ],
 )
 def test_a_term_holds_only_features(text, remedy):
@@ -135,6 +155,32 @@ def test_a_derived_quantity_has_a_value_and_a_gradient():
     assert (value, gradient.tolist()) == (3.0, [0.5, -1.5])
     with pytest.raises(InvalidFormula, match="`x` is not a parameter"):
         expression("top*x", known)
+
+
+def test_a_derived_quantity_may_use_the_parts_that_hold_no_feature():
+    formula = prepare("k = CL/V; half = log(2)/k; u = x/half; 2^-u/V", ("x",))
+    known = {"CL", "V", "CL[A]", "V[A]", "CL[B]", "V[B]"}
+    value, gradient = expression("V*k^2", known, formula=formula).gradient(np.array([2.0, 6.0]))
+    assert (value, gradient.tolist()) == (18.0, [-9.0, 6.0])
+    ratio = expression("half[A]/half[B]", known, formula=formula)
+    assert ratio.parameters == ("CL[A]", "V[A]", "CL[B]", "V[B]")
+    assert ratio.gradient(np.array([1.0, 2.0, 3.0, 4.0]))[0] == pytest.approx(1.5)
+    with pytest.raises(InvalidFormula, match="`u` depends on a feature"):
+        expression("2*u", known, formula=formula)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("ns(x, 3)", "a*scale(x)", "SSlogis(x, a, m, s)", "a*f(x, b)", "a*erfi(x)", "a*SIN x"),
+        *("a*(x MOD 3)", "a*(x > 3 XOR x < 8)", "a*(not x > 3)", "IF x > 3 THEN a ELSE b"),
+        *("1 000*a*x", "1_000*a*x", "1d3*a*x", "1.2.3*a*x"),
+    ],
+)
+def test_a_product_is_not_suggested_where_none_was_meant(text):
+    with pytest.raises(InvalidFormula) as refusal:
+        prepare(text, ("x",))
+    assert not re.search(r"multipl|factor", refusal.value.detail)
 
 
 def test_every_other_name_is_a_parameter():
@@ -169,7 +215,7 @@ def test_features_answer_to_their_names_and_aliases(text, names, expected):
         ("a*/x", 2, "before `/`"),
         ("a + 2x", 5, "`2*x`"),
         ("a x", 2, "`a*x`"),
-        ("(a)(x)", 3, "To multiply"),
+        ("(a)(x)", 3, "multiplied"),
         ("a(x + 1)", 0, "`a*(...)`"),
         ("a*x + a(x)", 6, "`a*(...)`"),
         ("a*sin x", 6, "`sin(x)`"),
@@ -200,12 +246,19 @@ def test_features_answer_to_their_names_and_aliases(text, names, expected):
         ("a*Exp[-x]", 5, "call with `(`"),
         ("x < a ? 1 : 2", 6, "`if(c, a, b)`"),
         ("a if x < 1 else 2", 2, "`if(x < c, a, b)`"),
-        ("if(0 < x < a, 1, 2)", 9, "`(a < x)*(x < b)`"),
+        ("if(0 < x < a, 1, 2)", 9, "`a < x and x < b`"),
         ("if(x, a, 2)", 3, "is a comparison"),
-        ("if(x == 0, a, 2)", 5, "comparisons are"),
+        ("if(x = 0, a, 2)", 5, "`==`"),
+        ("if(x <> 0, a, 2)", 6, "`!=`"),
+        ("if(x > 0 && x < 1, a, 2)", 9, "with `and` or `or`"),
+        ("=IF(AND(x>0, x<1), a, 2)", 4, "`a < x and x < b`"),
+        ("a*(x and x < 2)", 5, "a comparison on each side"),
+        ("a*(x % 7)", 5, "`mod(a, b)`"),
         ("if(x < 0, a)", 0, "three arguments"),
         ("log(y) = a*x", 7, "right-hand side alone"),
-        ("u = a*x", 2, "right-hand side alone"),
+        ("x = a*y", 0, "is a feature"),
+        ("u = b*x; u = a*u", 9, "named part"),
+        ("rate ~ a*x + rate", 13, "cannot be on the right"),
         ("u = b*x; a*x", 0, "never used"),
         ("u = x; u = 2*u; a*u", 7, "already has a meaning"),
         ("x = 2; a*x", 0, "already has a meaning"),
@@ -225,7 +278,6 @@ def test_features_answer_to_their_names_and_aliases(text, names, expected):
         ("a*x² + b*x", 3, "`x^2`"),
         ("a*x — b", 4, "minus sign"),
         ("a*x[0]", 3, "`x1`"),
-        ("z = a*x", 2, "right-hand side alone"),
         ("1e999*a*x", 0, "float64"),
         ("a*x; import os", 3, "operators are"),
         ("a*x\ud800", 3, r"\ud800"),
@@ -247,6 +299,7 @@ def test_a_slip_is_refused_with_its_place_and_a_remedy(text, position, remedy):
         ("a*u", ("u", "v w"), "Write it as `x2`"),
         ("a*Dose (mg/L)", ("Dose (mg/L)",), "is written `x`"),
         ("2*x", ("x",), "no parameters"),
+        ("a*t", ("x",), "`t` is a parameter"),
     ],
 )
 def test_a_formula_must_use_every_feature_and_have_a_parameter(text, names, remedy):
@@ -289,7 +342,7 @@ def test_old_formulas_are_forgotten():
 
 
 PIECES = [*"abxye()()+-*/^,.=01 ", "**", "exp(", "max(", "log(", "sqrt(", "1e308", "1e-320", "pi"]
-PIECES += [*";<`~\n", "if(", "u =", "erf(", "voigt(", "np."]
+PIECES += [*";<`~\n", "if(", "u =", "erf(", "voigt(", "np.", " and ", "==", "mod("]
 
 
 @given(st.one_of(st.text(), st.lists(st.sampled_from(PIECES), max_size=12).map("".join)))

@@ -17,6 +17,7 @@ NAMES |= {"abs": abs, "min": min, "max": max, "log2": lambda u: mpmath.log(u, 2)
 NAMES |= {
     "ln": mpmath.log,
     "pow": mpmath.power,
+    "mod": lambda u, v: u - v * mpmath.floor(u / v),
     "square": lambda u: u**2,
     "expit": mpmath.sigmoid,
     "lgamma": lambda u: mpmath.log(abs(mpmath.gamma(u))),

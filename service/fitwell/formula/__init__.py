@@ -2,7 +2,7 @@
 
 from fitwell.formula.prepared import Expression, Formula, expression, prepare, restore
 from fitwell.formula.terms import Factor, is_bare_sum, term
-from fitwell.formula.tokens import names_in
+from fitwell.formula.tokens import names_in, response_in
 
 __all__ = [
     "Expression",
@@ -12,6 +12,7 @@ __all__ = [
     "is_bare_sum",
     "names_in",
     "prepare",
+    "response_in",
     "restore",
     "term",
 ]

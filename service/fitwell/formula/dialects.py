@@ -1,6 +1,7 @@
 """What the names mean in a formula, in a term of a linear fit, and in a derived quantity."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from fitwell.errors import InvalidFormula
@@ -19,6 +20,8 @@ class Parsed(NamedTuple):
     root: int
     parameters: tuple[str, ...]
     """In order of first appearance."""
+    parts: Mapping[str, int] = MappingProxyType({})
+    """The node of each named part."""
 
 
 def parse_formula(
@@ -29,12 +32,13 @@ def parse_formula(
     root, parameters = parser.parse(), tuple(parser.parameters)
     limits.require("max_parameters", len(parameters), "parameters", POINTER)
     used = {parser.features[name] for name in parser.names if name in parser.features}
-    if len(used) < len(feature_names):
+    # One parameter alone is a constant. Among several, one is likely a feature's wrong name.
+    if len(used) < len(feature_names) and (used or len(parameters) != 1):
         unused = next(k for k in range(len(feature_names)) if k not in used)
         raise InvalidFormula(hints.unused_feature(feature_names, unused, parameters), POINTER)
     if not parameters:
         raise InvalidFormula(hints.NO_PARAMETERS, POINTER)
-    return Parsed(parser.graph, root, parameters)
+    return Parsed(parser.graph, root, parameters, parser.parts)
 
 
 def parse_term(text: str, feature_names: tuple[str, ...], limits: Limits, pointer: str) -> Parsed:
@@ -42,8 +46,11 @@ def parse_term(text: str, feature_names: tuple[str, ...], limits: Limits, pointe
     return Parsed(parser.graph, parser.parse(), ())
 
 
-def parse_derived(text: str, known: Collection[str], limits: Limits, pointer: str) -> Parsed:
-    parser = _DerivedParser(tokenize(text, limits, pointer, labels=True), known, limits, pointer)
+def parse_derived(
+    text: str, known: Collection[str], formula: Parsed | None, limits: Limits, pointer: str
+) -> Parsed:
+    tokens = tokenize(text, limits, pointer, labels=True)
+    parser = _DerivedParser(tokens, known, formula, limits, pointer)
     return Parsed(parser.graph, parser.parse(), tuple(parser.parameters))
 
 
@@ -66,7 +73,7 @@ class _FormulaParser(Parser):
         self, tokens: Tokens, feature_names: tuple[str, ...], limits: Limits, stored: bool
     ) -> None:
         super().__init__(tokens, limits, POINTER)
-        self.features = _spellings(feature_names, tokens)
+        self.features, self._feature_names = _spellings(feature_names, tokens), feature_names
         self.parameters: list[str] = []
         self._stored, self._responses = stored, {"y"}
         self._by_lower_case: dict[str, str] = {}
@@ -82,12 +89,22 @@ class _FormulaParser(Parser):
         self.parameters.append(name)
         return self.graph.leaf(op.PARAMETER, len(self.parameters) - 1)
 
+    def could_be_factor(self, name: str) -> bool:
+        """Any name could be a new parameter, but only one as short as `a` or `k1` is likely to."""
+        return super().could_be_factor(name) or len(name.rstrip("0123456789_")) == 1
+
     def check_left_side(self, statement: Statement) -> None:
-        """It may be nothing, `y`, `Y`, or the head of a function such as `f(x, a)`."""
+        """It may be nothing, the name of `y`, or the head of a function such as `f(x, a)`."""
         left = self.tokens[statement.start : statement.body - 1]
-        if left == ["Y"]:
-            self._responses.add("Y")
-        elif left not in ([], ["y"]) and not _is_head(left):
+        if len(left) == 1 and (name := name_of(left[0])):
+            parts = (name_of(self.tokens[part.start]) for part in self.tokens.statements()[:-1])
+            if name not in ("y", "Y"):
+                if name in (*self._feature_names, *parts):
+                    self.refuse(hints.not_the_response(name), statement.start)
+                # In `x ~ a*t`, `x` is no longer another name for the feature `t`.
+                self.features = {key: k for key, k in self.features.items() if key != name}
+            self._responses.add(name)
+        elif left and not _is_head(left):
             super().check_left_side(statement)
 
     def check_power(self, base: int, exponent: int, at: int) -> None:
@@ -124,17 +141,38 @@ class _TermParser(Parser):
 
 
 class _DerivedParser(Parser):
-    """Every name is one of a fit's parameters."""
+    """Every name is one of a fit's parameters, or a named part of its formula."""
 
     def __init__(
-        self, tokens: Tokens, known: Collection[str], limits: Limits, pointer: str
+        self,
+        tokens: Tokens,
+        known: Collection[str],
+        formula: Parsed | None,
+        limits: Limits,
+        pointer: str,
     ) -> None:
         super().__init__(tokens, limits, pointer)
         self.parameters: list[str] = []
-        self._known = known
+        self._known, self._formula = known, formula
+
+    def could_be_factor(self, name: str) -> bool:
+        return super().could_be_factor(name) or name in self._known
 
     def unknown(self, name: str, at: int) -> int:
+        # In a global fit `k10[A]` is the part `k10` with the parameters of the series `A`.
+        part, formula = name.partition("[")[0], self._formula
+        if formula is None or part not in formula.parts:
+            return self._parameter(name, at)
+        if formula.graph.varies[formula.parts[part]]:
+            self.refuse(hints.part_with_feature(part), at)
+        names = [parameter + name.removeprefix(part) for parameter in formula.parameters]
+        return self.graph.graft(
+            formula.graph, formula.parts[part], lambda k: self._parameter(names[k], at)
+        )
+
+    def _parameter(self, name: str, at: int) -> int:
         if name not in self._known:
             self.refuse(hints.unknown_name(name, "parameter", self._known), at)
-        self.parameters.append(name)
-        return self.graph.leaf(op.PARAMETER, len(self.parameters) - 1)
+        if name not in self.parameters:
+            self.parameters.append(name)
+        return self.graph.leaf(op.PARAMETER, self.parameters.index(name))

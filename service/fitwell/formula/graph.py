@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from fitwell.formula.operations import (
@@ -98,14 +98,23 @@ class Graph:
         return self.nodes[node][1 : 1 + self.nodes[node][0].arity]
 
     def substitute(self, template: "Graph", node: int, features: Sequence[int]) -> int:
-        """A node of a small graph, with nodes of this one in the place of its features."""
-        operation, a, b, _ = template.nodes[node]
-        if not operation.arity:
-            return features[a] if operation == FEATURE else self.constant(a)
-        operands = [self.substitute(template, k, features) for k in template.operands(node)]
-        if operation == INTEGER_POWER:
-            return self.unary(operation, operands[0], b)
-        return self.apply(operation, *operands)
+        """A node of another graph, with nodes of this one in the place of its features."""
+        return self.graft(template, node, features.__getitem__)
+
+    def graft(self, other: "Graph", root: int, leaf: Callable[[int], int]) -> int:
+        """Copy a node of another graph. `leaf` gives the node for a feature or parameter of it."""
+        needed, copies = {root}, dict[int, int]()
+        for node in range(root, -1, -1):
+            needed.update(other.operands(node) if node in needed else ())
+        for node in sorted(needed):
+            operation, a, b, _ = other.nodes[node]
+            if not operation.arity:
+                copies[node] = self.constant(a) if operation == CONSTANT else leaf(a)
+            elif operation == INTEGER_POWER:
+                copies[node] = self.unary(operation, copies[a], b)
+            else:
+                copies[node] = self.apply(operation, *map(copies.__getitem__, other.operands(node)))
+        return copies[root]
 
     def _simplify(self, operation: Operation, a: int, b: int) -> int:
         """A cheaper node for an operation whose second operand is a number, or -1."""

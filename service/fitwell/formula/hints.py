@@ -1,9 +1,10 @@
 """What to tell a user whose formula is refused. A rewriting always means what was written."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
-from difflib import get_close_matches
 from itertools import islice
 
+from fitwell.errors import misspelling_of
 from fitwell.formula import operations as op
 from fitwell.formula.tokens import NAME, SUPERSCRIPTS, Tokens, function_name, is_number, name_of
 
@@ -13,9 +14,21 @@ NOT_A_PART = (
     "The operators are `+ - * / ^`."
 )
 NOT_A_CONDITION = "The first argument of `if` is a comparison, as in `if(x < c, a, b)`."
-CHAINED = "Tools read `a < x < b` in different ways. For both to hold, write `(a < x)*(x < b)`."
+CHAINED = "Tools read `a < x < b` in different ways. For both to hold, write `a < x and x < b`."
 
-_BOTH = "For both of two conditions multiply them, as in `(a < x)*(x < b)`. For either, nest `if`."
+_BOTH = "Join conditions with `and` or `or`, as in `a < x and x < b`."
+_REMAINDER = "Write a remainder as `mod(a, b)`."
+_NEGATION = "To negate a condition, reverse its comparison: `x >= c` for `x < c`, `!=` for `==`."
+_CHOICE = "Write a choice as `if(x < c, a, b)`."
+# Other languages put these between operands, where an added `*` would make them parameters.
+_WORDS = {
+    **dict.fromkeys(("if", "then", "else", "when", "where", "for", "otherwise"), _CHOICE),
+    **dict.fromkeys(("mod", "rem"), _REMAINDER),
+    "div": "Write a whole quotient as `floor(a/b)`.",
+    "not": _NEGATION,
+    "xor": "For exactly one of two conditions, write `(a < x) != (x < b)`.",
+    **dict.fromkeys(("in", "is", "between"), f"The comparisons are `< <= > >= == !=`. {_BOTH}"),
+}
 _SIGNS = {
     ("—", "‐", "‑"): "Write a minus sign as `-`.",
     ("[", "]", "{", "}"): (
@@ -27,10 +40,13 @@ _SIGNS = {
     ("√",): "Write a square root as `sqrt(...)`.",
     ("?",): "Write `c ? a : b` as `if(c, a, b)`.",
     (":",): "Write a product with `*`, and `c ? a : b` as `if(c, a, b)`.",
-    ("==", "!="): "The comparisons are `< <= > >=`.",
     ("!",): "Write a factorial as `gamma(n + 1)`.",
-    ("=", "~"): "Only `y =` or `f(x) =` may begin a formula. Send the right-hand side alone.",
-    ("#", "%"): "A formula has no comments, remainders or percentages.",
+    ("=", "~"): (
+        "The left side may be only a name, or `f(x)`. "
+        "Solve for `y`, and send the right-hand side alone."
+    ),
+    ("#",): "A formula has no comments.",
+    ("%",): f"{_REMAINDER} Write 5% as `0.05`.",
     ("@",): "Leave out `@(...)`, and send the expression after it.",
     ("$",): "Write `x` for the data, and a name such as `a` for each cell that is to be fitted.",
     ("`",): "Put a name between two backticks.",
@@ -65,18 +81,31 @@ _ELSEWHERE = {
     **dict.fromkeys(("fact", "factorial"), "`gamma(u + 1)`"),
     **dict.fromkeys(("pnorm", "norm", "normcdf", "normsdist", "ndtr"), _NORMAL),
     **dict.fromkeys(("dnorm", "normpdf"), "`exp(-((x - m)/s)^2/2)/(s*sqrt(2*pi))`"),
-    "and": "`(a < x)*(x < b)` for both of two conditions",
+    "and": "`a < x and x < b`",
+    "or": "`x < a or b < x`",
+    "not": "the opposite comparison, such as `x >= c` for `x < c`",
+    "remainder": "`mod(u, v)`, which has the sign of v",
+    **dict.fromkeys(("ceil", "ceiling"), "`-floor(-u)`"),
+    "round": "`floor(u + 0.5)`, which rounds halves up",
+    **dict.fromkeys(("trunc", "fix"), "`sign(u)*floor(abs(u))`"),
 }
 # R and patsy wrap terms in these.
 _WRAPPERS = {
     "I": "In a term, write what is inside it alone.",
     **dict.fromkeys(("C", "factor"), "For a category, list its column in `columns.categories`."),
+    "poly": "List the powers as terms, such as `x` and `x^2`, or set `degree`.",
+    **dict.fromkeys(
+        ("ns", "bs", "cr", "cc", "rcs"),
+        "For a cubic spline, list `x`, `x^2`, `x^3` and a term `max(x - 5, 0)^3` for each knot.",
+    ),
 }
 # As the base of a power these are slips, as in `sin^2(x)`. Others, such as `gamma`, are parameters.
 _NEVER_PARAMETERS = {
     *("exp", "log", "ln", "log10", "log2", "sqrt", "abs", "erf", "erfc"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
 }
+# What is left of `1_000`, `1d3` or `2e` once its first digits have been read as a number.
+_REST_OF_NUMBER = re.compile(r"_[0-9_]+|[dD][0-9]+|[eE]")
 _LONGEST_QUOTE = 40
 _MOST_LISTED = 20
 
@@ -102,7 +131,13 @@ def before_operand(token: str, tokens: Sequence[str], at: int) -> str:
         return "The formula is empty. Write one such as `a*exp(-b*x) + c`."
     if not token:
         return f"The formula ends after {_quote(tokens[at - 1])}. Add a number or a name."
-    if token in ("*", "/", "^", ")", ",", "<", "<=", ">", ">="):
+    if at and (tokens[at - 1], token) == ("<", ">"):
+        return "Write `!=` for unequal."
+    if at and (tokens[at - 1], token) == ("/", "/"):
+        return f"A formula has no comments. {_WORDS['div']}"
+    if token in ("!", "~"):
+        return f"{_quote(token)} cannot stand here. {_NEGATION}"
+    if token in ("*", "/", "^", ")", ",", "<", "<=", ">", ">=", "==", "!="):
         return f"A number, a name or `(` must come before {_quote(token)}."
     return stray(token)
 
@@ -121,17 +156,25 @@ def after_operand(tokens: Sequence[str], at: int) -> str:
         return "Leave out `return`, and send the expression after it."
     if token == "(" and at > 2 and tokens[at - 2] == "^" and tokens[at - 3] in _NEVER_PARAMETERS:
         return f"Write the power last, as in {_quote(f'{tokens[at - 3]}(x)^{before}')}."
+    if token in ("=", "~") and tokens[:at].count("(") > tokens[:at].count(")"):
+        return "Compare with `==` or `!=`. A function's arguments go in order, without names."
     if token != "(" and not is_number(token) and not name_of(token):
         return stray(token)
     if before == "lambda" and ":" in tokens[at:]:
         return "Leave out `lambda ...:`, and send the expression after it."
-    if token in ("if", "and", "or"):
-        return f"Write a choice as `if(x < c, a, b)`. {_BOTH}"
-    if before in _NEVER_PARAMETERS:
+    if remedy := _WORDS.get(token.lower()) or _WORDS.get(before.lower()):
+        return remedy
+    if is_number(before) and token in ("i", "j"):
+        return (
+            f"A formula has no imaginary numbers. If `{token}` is a parameter, put `*` before it."
+        )
+    if is_number(before) and (is_number(token) or _REST_OF_NUMBER.fullmatch(token)):
+        return "Write a number with no spaces or separators, as in `1000.5` or `1e-3`."
+    if before.lower() in _NEVER_PARAMETERS:
         return f"A function's argument needs parentheses: {_quote(f'{before}({token})')}."
     return (
         f"An operator is missing between {_quote(before)} and {_quote(token)}. "
-        f"To multiply, write {_quote(f'{before}*{token}')}."
+        f"If they are multiplied, write {_quote(f'{before}*{token}')}."
     )
 
 
@@ -152,15 +195,32 @@ def ambiguous_function(token: str, tokens: Tokens) -> str | None:
     return f"{_quote(token)} means different things in different tools. Write {readings}."
 
 
-def unknown_function(token: str) -> str:
+def unknown_function(tokens: Tokens, at: int, may_multiply: bool) -> str:
+    """`may_multiply` says whether the name could be a factor that lacks its `*`."""
+    token, opening = tokens[at], f"{_quote(tokens[at])} is not a function here."
     if meant := _ELSEWHERE.get(function_name(token)):
-        return f"{_quote(token)} is not a function here. Write {meant}."
+        return f"{opening} Write {meant}."
+    remedies = [_WRAPPERS[token]] if token in _WRAPPERS else []
+    if may_multiply and not _has_several_arguments(tokens, at + 1):
+        remedies.append(f"If it is a factor, write {_quote(token + '*(...)')}.")
+        if tokens[at + 2].isdecimal() and tokens[at + 3] == ")":
+            indexed, plain = f"{token}({tokens[at + 2]})", token + tokens[at + 2]
+            remedies.append(f"Names are not indexed: for {_quote(indexed)}, write {_quote(plain)}.")
     functions = dict.fromkeys(function.name for function in op.FUNCTIONS.values())
-    remedy = _WRAPPERS.get(token, "Parameters are not indexed: for `b(1)`, write `b1`.")
-    return (
-        f"{_quote(token)} is not a function. To multiply, write {_quote(token + '*(...)')}. "
-        f"{remedy} The functions are {', '.join(functions)}."
-    )
+    return " ".join([opening, *remedies, f"The functions are {', '.join(functions)}."])
+
+
+def _has_several_arguments(tokens: Tokens, opened: int) -> bool:
+    depth = 0
+    for token in tokens[opened:]:
+        depth += (token == "(") - (token == ")")
+        if depth == 0 or (depth, token) == (1, ","):
+            break
+    return depth == 1 and token == ","
+
+
+def joins_conditions(word: str) -> str:
+    return f"{_quote(word)} needs a comparison on each side, as in `a < x {word} x < b`."
 
 
 def argument_count(function: op.Operation) -> str:
@@ -204,7 +264,21 @@ def two_cases(one: str, other: str) -> str:
 def on_the_right(response: str) -> str:
     return (
         f"`{response}` is what the formula predicts, so it cannot be on the right. "
-        f"Begin with `{response} =`, solve the equation for it, or rename this parameter."
+        "Solve the equation for it, or rename this parameter."
+    )
+
+
+def not_the_response(name: str) -> str:
+    return (
+        f"The left side names what the formula predicts, but {_quote(name)} is a feature or a "
+        "named part. Solve the equation for `y`."
+    )
+
+
+def part_with_feature(name: str) -> str:
+    return (
+        f"The part {_quote(name)} depends on a feature, so it has no single value. "
+        "Write it out, with a number in the feature's place."
     )
 
 
@@ -223,8 +297,8 @@ def unused_part(name: str) -> str:
 def unknown_name(name: str, role: str, known: Collection[str]) -> str:
     listed = [_quote(other) for other in islice(known, _MOST_LISTED)]
     listed += ["…"] * (len(known) > _MOST_LISTED)
-    near = get_close_matches(name[:_LONGEST_QUOTE], list(islice(known, 1000)), 1)
-    guess = "".join(f" Did you mean {_quote(other)}?" for other in near)
+    meant = misspelling_of(name, islice(known, 1000))
+    guess = f" Did you mean {_quote(meant)}?" if meant else ""
     return f"{_quote(name)} is not a {role}.{guess} The {role}s are {', '.join(listed)}."
 
 

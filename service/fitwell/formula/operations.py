@@ -201,6 +201,12 @@ SIGN = Operation("sign sgn", Hint.STEP, "0", vectorised=special.sign)
 STEP = Operation(
     "heaviside", Hint.STEP, "0", "1 - abs(sign(u))", vectorised=special.step, default=0.5
 )
+Operation("floor", Hint.TRANSITION, "0", value=np.floor)
+Operation("mod", Hint.CORNER, "1", "(f - u)/v", value=np.mod)
+IS_ZERO = Operation("_is_zero", Hint.STEP, "0", vectorised=special.is_zero)
+# As in `if`, a condition that settles the matter beats one that is undefined.
+AND = _short_for("_and", "_chain(u, v)", 2)
+OR = _short_for("_or", "1 - _chain(1 - u, 1 - v)", 2)
 IF = _short_for("if ifelse where", "_chain(u, v) + _chain(1 - u, w)", 3)
 
 # A tape is a vector of integers: this header, then instructions (operation, target, a, b, c).

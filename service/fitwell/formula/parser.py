@@ -14,14 +14,16 @@ from fitwell.formula.tokens import END, Statement, Tokens, function_name, is_num
 from fitwell.limits import DEFAULT_LIMITS, Limits
 
 # Each operator's operation, how tightly it binds, and the weakest earlier one that it completes.
-_PARENTHESIS, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER = range(6)
+_PARENTHESIS, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER = range(8)
 _BINARY = {
     "+": (op.ADD, _SUM, _SUM),
     "-": (op.SUBTRACT, _SUM, _SUM),
     "*": (op.MULTIPLY, _PRODUCT, _PRODUCT),
     "/": (op.DIVIDE, _PRODUCT, _PRODUCT),
     "^": (op.POWER, _POWER, _POWER + 1),
-    **dict.fromkeys(("<", "<=", ">", ">="), (op.STEP, _COMPARISON, _SUM)),
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), (op.STEP, _COMPARISON, _SUM)),
+    "and": (op.AND, _AND, _AND),
+    "or": (op.OR, _OR, _OR),
 }
 _CONSTANTS = {"pi": math.pi, "π": math.pi}
 _CONSTANTS |= {f"{m}.{c}": getattr(math, c) for m in ("np", "numpy", "math") for c in ("pi", "e")}
@@ -39,6 +41,8 @@ class Parser:
         """The node of each name that has been read or defined."""
         self.features: Mapping[str, int] = {}
         """Each spelling of a feature, with its column."""
+        self.parts: dict[str, int] = {}
+        """The node of each named part."""
         self._unused: dict[str, int] = {}  # named parts, and their tokens
         self._conditions: set[int] = set()  # nodes that are 1 or 0
         self._operands: list[int] = []
@@ -49,6 +53,10 @@ class Parser:
     def unknown(self, name: str, at: int) -> int:
         """The node of a name that is no feature, constant or named part."""
         raise NotImplementedError
+
+    def could_be_factor(self, name: str) -> bool:
+        """Whether this name before `(` would make sense with a `*` between them."""
+        return name in self.names or name in self.features or name in _CONSTANTS
 
     def check_left_side(self, statement: Statement) -> None:
         self.refuse(hints.stray(self.tokens[statement.body - 1]), statement.body - 1)
@@ -75,7 +83,8 @@ class Parser:
         node = self.expression(part.body, part.stop)
         if name in self.names or name in self.features or name == "y":
             self.refuse(hints.taken(name), part.start)
-        self.names[name], self._unused[name] = node, part.start
+        self.names[name] = self.parts[name] = node
+        self._unused[name] = part.start
 
     def expression(self, at: int, stop: int) -> int:
         tokens = self.tokens
@@ -85,18 +94,18 @@ class Parser:
                 self._close(at)
                 at += 1
             if at == stop:
-                self._reduce(_COMPARISON)
+                self._reduce(_OR)
                 if self._operators:
                     self.refuse("This `(` is never closed. Add a `)`.", self._operators[-1][2])
                 return self._operands.pop()
-            if tokens[at] in _BINARY:
-                operation, binding, completes = _BINARY[tokens[at]]
+            if (sign := tokens[at].lower()) in _BINARY:
+                operation, binding, completes = _BINARY[sign]
                 self._reduce(completes)
                 if binding == _COMPARISON and self._operators and self._operators[-1][0] == binding:
                     self.refuse(hints.CHAINED, at)
                 self._operators.append((binding, operation, at))
             elif tokens[at] == "," and self._arguments:
-                self._reduce(_COMPARISON)
+                self._reduce(_OR)
             else:
                 self.refuse_syntax(hints.after_operand(tokens, at), at)
             at += 1
@@ -146,7 +155,8 @@ class Parser:
         if doubt := hints.ambiguous_function(token, self.tokens):
             self.refuse(doubt, at)
         if (function := self.functions.get(function_name(token))) is None:
-            self.refuse_syntax(hints.unknown_function(token), at)
+            may_multiply = self.could_be_factor(name_of(token) or token)
+            self.refuse_syntax(hints.unknown_function(self.tokens, at, may_multiply), at)
         return function
 
     def _open(self, operation: op.Operation, at: int) -> None:
@@ -158,7 +168,7 @@ class Parser:
     def _close(self, at: int) -> None:
         if not self._arguments:
             self.refuse("This `)` closes nothing. Remove it, or add the `(`.", at)
-        self._reduce(_COMPARISON)
+        self._reduce(_OR)
         _, operation, opened = self._operators.pop()
         first, graph = self._arguments.pop(), self.graph
         operands = self._operands[first:]
@@ -189,6 +199,11 @@ class Parser:
             right, left = operands.pop(), operands.pop()
             if operation == op.STEP:
                 node = self._compare(left, self.tokens[at], right)
+            elif operation in (op.AND, op.OR):
+                if not self._conditions.issuperset((left, right)):
+                    self.refuse(hints.joins_conditions(self.tokens[at]), at)
+                node = graph.substitute(*template(operation.definition), (left, right))
+                self._conditions.add(node)
             elif self._has_erf:
                 node = regrouped(graph, operation, left, right)
             else:
@@ -202,9 +217,14 @@ class Parser:
             operands.append(node)
 
     def _compare(self, left: int, sign: str, right: int) -> int:
+        graph = self.graph
         high, low = (left, right) if sign[0] == ">" else (right, left)
-        at_equality = self.graph.constant(1.0 if "=" in sign else 0.0)
-        node = self.graph.binary(op.STEP, self.graph.binary(op.SUBTRACT, high, low), at_equality)
+        excess = graph.binary(op.SUBTRACT, high, low)
+        if sign in ("==", "!="):
+            node = graph.unary(op.IS_ZERO, excess)
+            node = node if sign == "==" else graph.binary(op.SUBTRACT, graph.constant(1.0), node)
+        else:
+            node = graph.binary(op.STEP, excess, graph.constant(1.0 if "=" in sign else 0.0))
         self._conditions.add(node)
         return node
 

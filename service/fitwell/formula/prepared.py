@@ -32,7 +32,8 @@ class Expression:
     """A function of `parameters` and features, with its derivatives. Threads may share it."""
 
     def __init__(self, parsed: Parsed, feature_names: tuple[str, ...]) -> None:
-        self.graph, self.root, self.parameters = parsed
+        self.parsed = parsed
+        self.graph, self.root, self.parameters, _ = parsed
         self.feature_names = feature_names
         self._derived: dict[Hashable, Any] = {}
         checkpoint()
@@ -143,7 +144,15 @@ def restore(text: str, feature_names: tuple[str, ...], limits: Limits = DEFAULT_
 
 
 def expression(
-    text: str, known: Collection[str], limits: Limits = DEFAULT_LIMITS, pointer: str = ""
+    text: str,
+    known: Collection[str],
+    limits: Limits = DEFAULT_LIMITS,
+    pointer: str = "",
+    formula: Formula | None = None,
 ) -> Expression:
-    """A quantity derived from `known` parameters. Its own are those of them that it names."""
-    return Expression(parse_derived(text, known, limits, pointer), ())
+    """A quantity derived from `known` parameters, and from the named parts of their `formula`.
+
+    Its own parameters are those of them that it uses.
+    """
+    parsed = None if formula is None else formula.parsed
+    return Expression(parse_derived(text, known, parsed, limits, pointer), ())

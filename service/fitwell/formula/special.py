@@ -125,6 +125,11 @@ def step(u: Lanes, at_zero: Lanes) -> Lanes:
     return where(u > 0.0, 1.0, where(u < 0.0, 0.0, where(u == 0.0, at_zero, u)))
 
 
+@subroutine(forceinline=True)
+def is_zero(u: Lanes) -> Lanes:
+    return where(u == 0.0, 1.0, where(u == u, 0.0, u))
+
+
 @subroutine()
 def _erfcx_of_size(u: Lanes) -> Lanes:
     x = abs(u)

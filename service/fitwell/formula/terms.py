@@ -89,11 +89,9 @@ def is_bare_sum(text: str) -> bool:
 
 def _outer_operators(tokens: Tokens) -> list[int]:
     """The places of the tokens that join two operands outside all parentheses."""
-    places, depth, after_operand = [], 0, False
-    for at, token in enumerate(tokens[:-1]):
+    places, depth = [], 0
+    for at, token in enumerate(tokens):
         depth += (token == "(") - (token == ")")
-        is_operand = token == ")" or is_number(token) or name_of(token) is not None
-        if not depth and after_operand and not is_operand:
+        if not depth and at in tokens.infixes:
             places.append(at)
-        after_operand = is_operand
     return places

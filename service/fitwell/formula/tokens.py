@@ -12,6 +12,8 @@ SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹ⁿ"
 _NOT_LETTERS = SUPERSCRIPTS + "¼-¾⅐-⅞"
 NAME = re.compile(rf"[^\W\d{_NOT_LETTERS}][^\W{_NOT_LETTERS}]*")
 END = ""
+# Between two operands these join conditions. Anywhere else they are names like any other.
+CONNECTIVES = ("and", "or")
 
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _MODULE = r"(?:np|numpy|math|scipy\.special|special|sp)\."
@@ -69,12 +71,27 @@ class Tokens(list[str]):
             if token == ";" and depth <= 0:
                 found.append(Statement(start, body, at))
                 start = body = at + 1
-            elif token in ("=", "~"):
-                if at - 1 > body and "\n" in self.text[self.span(at - 2)[1] : self.span(at - 1)[0]]:
+            elif token in ("=", "~") and (depth <= 0 or self._begins_line(at - 1)):
+                if at - 1 > body and self._begins_line(at - 1):
                     found.append(Statement(start, body, at - 1))
                     start = body = at - 1
                 body = at + 1 if body == start else body
         return [*found, Statement(start, body, len(self) - 1)]
+
+    def _begins_line(self, at: int) -> bool:
+        return at > 0 and "\n" in self.text[self.span(at - 1)[1] : self.span(at)[0]]
+
+    @cached_property
+    def infixes(self) -> set[int]:
+        """The places of the signs and words that follow an operand, such as a binary `-`."""
+        places, after_operand = set(), False
+        for at, token in enumerate(self[:-1]):
+            is_word = after_operand and token.lower() in CONNECTIVES
+            is_operand = not is_word and (token == ")" or is_number(token) or bool(name_of(token)))
+            if after_operand and not is_operand:
+                places.add(at)
+            after_operand = is_operand
+        return places
 
 
 def is_number(token: str) -> bool:
@@ -98,6 +115,14 @@ def spelled(name: str) -> str:
     return name if NAME.fullmatch(name) else f"`{name}`"
 
 
+def response_in(text: str) -> str | None:
+    """The name on a formula's left side, as in `uptake ~ …`, unless it is just `y` or `Y`."""
+    tokens = Tokens(text)
+    last = tokens.statements()[-1]
+    named = last.body == last.start + 2 and tokens[last.start] not in ("y", "Y")
+    return name_of(tokens[last.start]) if named else None
+
+
 def names_in(text: str) -> tuple[str, ...]:
     """The names that a formula or a term reads and does not define, even if it is not valid."""
     tokens = Tokens(text)
@@ -107,6 +132,6 @@ def names_in(text: str) -> tuple[str, ...]:
         name_of(tokens[at])
         for statement in statements
         for at in range(statement.body, statement.stop)
-        if tokens[at + 1] != "(" and not re.match(_MODULE, tokens[at])
+        if tokens[at + 1] != "(" and at not in tokens.infixes and not re.match(_MODULE, tokens[at])
     )
     return tuple(name for name in dict.fromkeys(read) if name and name not in parts)

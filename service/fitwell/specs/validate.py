@@ -1,13 +1,12 @@
 """Validation, and its failures in the user's terms."""
 
-import difflib
 import re
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from fitwell.errors import InvalidRequest, pointer_to
+from fitwell.errors import InvalidRequest, misspelling_of, pointer_to
 from fitwell.specs.base import MOST_ERRORS
 from fitwell.specs.flaws import Flawed
 
@@ -32,6 +31,13 @@ _SYNONYMS = {
     "equation": ("formula",),
     "cv": ("folds",),
     "yerr": ("sigma",),
+    "xerr": ("sigma_x",),
+    "weight": ("sample_weight",),
+    "deg": ("degree",),
+    "tol": ("tolerance",),
+    "max_iter": ("max_iterations",),
+    "minimum": ("min",),
+    "maximum": ("max",),
     "lower": ("min",),
     "upper": ("max",),
 }
@@ -78,7 +84,7 @@ def _explain(schema: type[BaseModel], detail: ErrorDetails, prefix: Path) -> tup
     path = prefix + path
     kind, context = detail["type"], detail.get("ctx", {})
     if kind == "extra_forbidden":
-        return path, f"Unknown field `{_spelt(path)}`. {_nearest(str(path[-1]), known)}"
+        return path, f"Unknown field `{_spelt(path)}`. {_remedy(str(path[-1]), known)}"
     if kind == "conflict":
         return [*path, context["field"]], context["message"]
     if kind == "flaw":
@@ -124,11 +130,8 @@ def _spelt(path: Path) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]
 
 
-def _nearest(name: str, known: list[str]) -> str:
-    name = name.lower()
-    meant = [field for field in _SYNONYMS.get(name, ()) if field in known]
-    meant = meant or difflib.get_close_matches(name, known, n=1)
-    if meant:
-        return f"Did you mean `{'` or `'.join(meant)}`?"
-    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
-    return f"The nearest known one is `{nearest}`; the fields here are {', '.join(known)}."
+def _remedy(name: str, known: list[str]) -> str:
+    meant = [field for field in _SYNONYMS.get(name.lower(), ()) if field in known]
+    if guess := "` or `".join(meant) or misspelling_of(name, known):
+        return f"Did you mean `{guess}`?"
+    return f"The fields here are {', '.join(known)}."

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
+
+from fitwell.errors import misspelling_of
 
 # Names listed in a message, and the characters shown of each.
 SHOWN_NAMES = 12
@@ -73,7 +74,6 @@ class Finder:
                 f"Columns {found[0] + 1} and {found[1] + 1} are both named {shown(name)}. "
                 "Rename one of them."
             )
-        short = [known for known in self._folded if len(known) <= SHOWN_LENGTH]
-        close = get_close_matches(folded(name)[:SHOWN_LENGTH], short[:2000], 1)
-        guess = f" Did you mean {shown(self._names[self._folded[close[0]][0]])}?" if close else ""
+        meant = misspelling_of(folded(name), list(self._folded)[:2000])
+        guess = f" Did you mean {shown(self._names[self._folded[meant][0]])}?" if meant else ""
         return f"There is no column {shown(name)}.{guess} The columns are {listed(self._names)}."

@@ -59,7 +59,7 @@ def _wanted(
     limits.require("max_parameters", len(own), "derived quantities", "/derived")
     texts, names, derived = derived_texts(preset, dict(own)), problem.names, []
     for name, text in texts.items():
-        function = expression(text, names, limits, pointer_to("derived", name))
+        function = expression(text, names, limits, pointer_to("derived", name), problem.formula)
         derived.append((function, [names.index(used) for used in function.parameters]))
     return Wanted(quantities_of(problem.core, range(len(names)), derived), tuple(texts))
 

@@ -33,7 +33,8 @@ def derivations_of(experiment: Experiment, ids: Sequence[str | int]) -> Derivati
     found = Derivations({}, {})
     for name, text in derived_texts(spec.preset, spec.derived).items():
         pointer = pointer_to("derived", name)
-        function = expression(text, places if "[" in text else names, limits, pointer)
+        known = places if "[" in text else names
+        function = expression(text, known, limits, pointer, experiment.problem.formula)
         used = [places[parameter] for parameter in function.parameters]
         named = {g for g, _ in used if g is not None}
         if not named:
