@@ -1,7 +1,15 @@
 """The formula language. A formula is data: parsed, differentiated and run from a tape."""
 
-from fitwell.formula.prepared import Expression, Formula, expression, prepare, restore
-from fitwell.formula.terms import Factor, is_bare_sum, term
+from fitwell.formula.prepared import (
+    Expression,
+    Factor,
+    Formula,
+    expression,
+    is_bare_sum,
+    prepare,
+    restore,
+    term,
+)
 from fitwell.formula.tokens import names_in, response_in
 
 __all__ = [

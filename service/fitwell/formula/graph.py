@@ -1,14 +1,22 @@
-"""A formula as a graph in which equal subexpressions are one node."""
+"""A formula as a graph in which equal subexpressions are one node, and the ways to rewrite it.
+
+The rewritings keep the digits of an error function's tails, as in a peak with a tail.
+"""
 
 import math
 import operator
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from fitwell.formula.operations import (
     ADD,
     CONSTANT,
     DIVIDE,
+    ERF,
+    ERFC,
+    EXP,
+    EXP_ERFC,
     FEATURE,
     INTEGER_POWER,
     MAX,
@@ -133,3 +141,65 @@ class Graph:
             if math.isfinite(value):
                 return self.constant(value)
         return -1
+
+
+# How many products deep exp and erfc are looked for. Further apart, `overflow` still copes.
+_DEEPEST = 8
+
+
+def regrouped(graph: Graph, operation: Operation, a: int, b: int) -> int:
+    """A binary operation, with 1 ± erf(v) as erfc(∓v), and exp(u) beside erfc(v) in a product."""
+    if operation in (ADD, SUBTRACT):
+        for one, other in (a, b), (b, a):
+            if graph.nodes[one][:2] == (CONSTANT, 1.0) and graph.nodes[other][0] == ERF:
+                v = graph.nodes[other][1]
+                tail = graph.unary(ERFC, graph.unary(NEGATE, v) if operation == ADD else v)
+                return graph.unary(NEGATE, tail) if operation == SUBTRACT and one == b else tail
+    elif operation == MULTIPLY:
+        for one, other in (a, b), (b, a):
+            to_erfc = _path(graph, one, ERFC, _DEEPEST)
+            if to_erfc and (to_exp := _path(graph, other, EXP, _DEEPEST)):
+                pair = graph.binary(MULTIPLY, to_exp[0], to_erfc[0])
+                return _replaced(graph, to_exp, _replaced(graph, to_erfc, pair))
+    return graph.binary(operation, a, b)
+
+
+def _path(graph: Graph, node: int, wanted: Operation, depth: int) -> list[int]:
+    """The nodes from a factor with this operation up to the product `node`, if it has one."""
+    operation, a, b, _ = graph.nodes[node]
+    if operation == wanted:
+        return [node]
+    if depth and operation in (MULTIPLY, DIVIDE, NEGATE) and not _pair(graph, node):
+        for factor in (a, b) if operation == MULTIPLY else (a,):
+            if path := _path(graph, factor, wanted, depth - 1):
+                return [*path, node]
+    return []
+
+
+def _replaced(graph: Graph, path: list[int], new: int) -> int:
+    """The last node of a path, with `new` in the place of the first."""
+    for old, parent in pairwise(path):
+        operands = list(graph.operands(parent))
+        operands[operands.index(old)] = new
+        new = graph.apply(graph.nodes[parent][0], *operands)
+    return new
+
+
+def _pair(graph: Graph, node: int) -> tuple[int, int] | None:
+    """u and v, if a node is exp(u)*erfc(v)."""
+    operation, a, b, _ = graph.nodes[node]
+    if operation == MULTIPLY:
+        arguments = dict(graph.nodes[factor][:2] for factor in (a, b))
+        if EXP in arguments and ERFC in arguments:
+            return arguments[EXP], arguments[ERFC]
+    return None
+
+
+def fused(graph: Graph) -> Graph:
+    """A copy in which each exp(u)*erfc(v) is one operation. Every node keeps its index."""
+    copy = graph.copy()
+    if any(node[0] == ERFC for node in graph.nodes):
+        for node in range(len(graph.nodes)):
+            if pair := _pair(graph, node):
+                copy.nodes[node] = EXP_ERFC, *pair, 0
+    return copy

@@ -8,8 +8,7 @@ from typing import NoReturn
 from fitwell.errors import InvalidFormula
 from fitwell.formula import hints
 from fitwell.formula import operations as op
-from fitwell.formula.graph import Graph
-from fitwell.formula.tails import regrouped
+from fitwell.formula.graph import Graph, regrouped
 from fitwell.formula.tokens import END, Statement, Tokens, function_name, is_number, name_of
 from fitwell.limits import DEFAULT_LIMITS, Limits
 
