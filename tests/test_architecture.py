@@ -16,6 +16,7 @@ LAYERS = [
     "specs",
     "optimize",
     "inference",
+    "results",
     "models",
     "tables",
     "operations",

@@ -8,7 +8,7 @@ from scipy.optimize import curve_fit
 
 from fitwell.data import make_data
 from fitwell.errors import FitwellError
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from tests import reference
 from tests.models.curves.problems import FAMILIES, as_function, generate
 from tests.specs import formula_spec

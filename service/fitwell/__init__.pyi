@@ -678,6 +678,8 @@ class NonlinearFit(Fit):
     """Where the start of the returned fit came from: `given` or `searched`."""
     rss: float | None
     """The weighted sum of the squared residuals."""
+    from_start: AbandonedMinimum
+    """With the warning `start_abandoned`: the minimum that `initial` led to."""
     alternatives: list[dict[str, float]]
     """With the warning `not_unique`: other values of the parameters that give the same
     curve."""
@@ -695,6 +697,10 @@ class Derived(Members):
     value: float | None
     std_error: float | None
     """By the delta method. Null if it depends on a parameter that has none."""
+
+class AbandonedMinimum(Members):
+    parameters: dict[str, float]
+    rss: float
 
 class LineRequest(TypedDict, total=False):
     """Minimises the squared orthogonal distances of points from a line, in 2-D or 3-D."""
@@ -1953,6 +1959,8 @@ class GlobalRequest(TypedDict, total=False):
     """The data sets to fit, unless `data` holds a table."""
     x: ArrayLike | None
     """Serves each series that has no `x`."""
+    y: ArrayLike | None
+    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Sequence[str] | None
     """Serves each series that has no `feature_names`."""
     shared: Required[Sequence[str]]
@@ -2092,6 +2100,8 @@ class BatchRequest(TypedDict, total=False):
     """The data sets to fit, unless `data` holds a table."""
     x: ArrayLike | None
     """Serves each series that has no `x`."""
+    y: ArrayLike | None
+    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Sequence[str] | None
     """Serves each series that has no `feature_names`."""
 

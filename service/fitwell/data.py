@@ -1,13 +1,16 @@
-"""The rows of a fit: in memory (`Data`), or anywhere that they can be read again (`Rows`)."""
+"""The rows of a fit: in memory (`Data`), or anywhere that they can be read again (`Rows`).
+
+Series are fitted many at a time, as a `Chunk`. A `Source` cuts the series of a batch into chunks.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from fitwell.arrays import Array, Indices
+from fitwell.arrays import Array, Indices, or_empty
 from fitwell.errors import DegenerateData, InvalidRequest, pointer_to
 
 T = TypeVar("T")
@@ -96,17 +99,116 @@ class Data:
         return summarize(self)
 
     def take(self, positions: Indices) -> "Data":
-        return replace(
-            self,
-            x=self.x.take(positions, axis=0),
-            y=self.y[positions],
-            weights=None if self.weights is None else self.weights[positions],
-            sigma_x=None if self.sigma_x is None else self.sigma_x[positions],
-            clusters=None if self.clusters is None else self.clusters[positions],
-            start=0,
-            sent=None,
-            origins=self.start + positions if self.origins is None else self.origins[positions],
+        data = self.part(positions)
+        data.origins = self.start + positions if self.origins is None else self.origins[positions]
+        data.table_rows = self.table_rows
+        return data
+
+    def part(self, rows: slice | Indices) -> "Data":
+        """Some rows as a series of their own, which counts them from 0."""
+        return Data(
+            self.x[rows] if isinstance(rows, slice) else self.x.take(rows, axis=0),
+            self.y[rows],
+            None if self.weights is None else self.weights[rows],
+            self.weighted_by,
+            self.feature_names,
+            sigma_x=None if self.sigma_x is None else self.sigma_x[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+            levels=self.levels,
+            dates=self.dates,
         )
+
+    def without_zero_weights(self) -> "Data":
+        if self.weights is None or np.count_nonzero(self.weights) == len(self.weights):
+            return self
+        return replace(self.take(np.flatnonzero(self.weights)), sent=self)
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Series that are fitted together, with their rows end to end. A single fit is a chunk of one.
+
+    They have the same features, levels and kind of weights, and each has at least one row. Only a
+    chunk of one series may have rows that are not in memory.
+    """
+
+    rows: Rows
+    edges: Indices
+    """Series i has the rows from `edges[i]` up to `edges[i + 1]`."""
+    options: Mapping[str, Any] | None = None
+    """What all these series set for themselves, in place of the spec."""
+    initial: Sequence[Mapping[str, float]] | None = None
+    """Each series' own starting values."""
+    sent: "Chunk | None" = None
+    """The same series with their rows of weight 0, if there are several and any has such rows."""
+
+    @staticmethod
+    def of(rows: Rows) -> "Chunk":
+        return Chunk(rows, np.array([0, rows.n]))
+
+    @staticmethod
+    def split(data: Data, edges: Indices) -> "Chunk":
+        """The series between these edges, which count the rows of weight 0 too."""
+        if len(edges) == 2:
+            return Chunk.of(data)
+        if data.sent is None or data.origins is None:
+            return Chunk(data, edges)
+        return Chunk(data, np.searchsorted(data.origins, edges), sent=Chunk(data.sent, edges))
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def sizes(self) -> Indices:
+        return self.edges[1:] - self.edges[:-1]
+
+    def columns(self) -> tuple[Array, Array, Array, Indices]:
+        """`x`, `y`, the weights and the edges, as kernels take them. The rows are in memory."""
+        rows = self.rows
+        assert isinstance(rows, Data)
+        return rows.x, rows.y, or_empty(rows.weights), self.edges
+
+    def series(self, index: int) -> Rows:
+        """One series, exactly as a single fit has it."""
+        return self.rows if len(self.edges) == 2 else self.cut(index, index + 1).rows
+
+    def cut(self, start: int, stop: int) -> "Chunk":
+        """Consecutive series, which share these arrays."""
+        if stop - start == len(self):
+            return self
+        edges = (self.sent or self).edges[start : stop + 1]
+        return self._of_rows(slice(edges[0], edges[-1]), edges - edges[0], range(start, stop))
+
+    def take(self, indices: Indices) -> "Chunk":
+        """The series at these ascending indices."""
+        if len(indices) == len(self):
+            return self
+        whole = self.sent or self
+        sizes = whole.sizes[indices]
+        edges = np.concatenate(([0], sizes.cumsum()))
+        rows = np.arange(edges[-1]) + (whole.edges[indices] - edges[:-1]).repeat(sizes)
+        return self._of_rows(rows, edges, indices)
+
+    def _of_rows(self, rows: slice | Indices, edges: Indices, indices: range | Indices) -> "Chunk":
+        whole = (self.sent or self).rows
+        assert isinstance(whole, Data)
+        data = whole.part(rows)
+        chunk = Chunk.split(data.without_zero_weights() if self.sent else data, edges)
+        chunk.options = self.options
+        chunk.initial = self.initial and [self.initial[index] for index in indices]
+        return chunk
+
+
+class Source(NamedTuple):
+    """Some or all of the series of a batch, to be read a chunk at a time."""
+
+    positions: Indices
+    """Of each series, among all those of the batch."""
+    sizes: Indices
+    """About how many rows each has."""
+    cut: Callable[[int, int], Chunk]
+    """The series from a start up to a stop. It raises a `FitwellError` if one of them is not valid
+    or they cannot share a chunk, and is then asked for fewer."""
 
 
 def sample(rows: Rows, size: int, seed: int = 0) -> Data:
@@ -162,11 +264,9 @@ def make_data(
         data.clusters = clusters
     if sample_weight is None and sigma is None:
         return data
-    data.weights = weights = row_weights(sample_weight, sigma, rows)
+    data.weights = row_weights(sample_weight, sigma, rows)
     data.weighted_by = "sample_weight" if sigma is None else "sigma"
-    if np.count_nonzero(weights) == rows:
-        return data
-    return replace(data.take(np.flatnonzero(weights)), sent=data)
+    return data.without_zero_weights()
 
 
 def make_points(
@@ -186,8 +286,8 @@ def _deviations_of_x(sigma_x: Array, x: Array) -> Array:
     return require_features(sigma_x, x.shape[1], "sigma_x")
 
 
-def require_rows(rows: Rows) -> None:
-    if rows.n == 0:
+def require_rows(rows: Rows | Chunk) -> None:
+    if not (rows.sizes.all() if isinstance(rows, Chunk) else rows.n):
         raise DegenerateData("Every row has weight 0, so nothing is left to fit.", "/sample_weight")
 
 

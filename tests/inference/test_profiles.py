@@ -9,8 +9,8 @@ from scipy import optimize, stats
 import fitwell
 from fitwell.data import make_data
 from fitwell.inference.profiles import solve
-from fitwell.models.curves.fit import fit_nonlinear
 from fitwell.models.curves.presets import PRESETS
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from fitwell.runtime.deadline import Deadline, checkpoint
 from tests.inference.designs import DESIGNS, absorption, decay, four_pl, logistic, rise, saturation
 from tests.inference.profile_in_scipy import faults
@@ -142,7 +142,9 @@ def test_with_no_plateau_km_has_only_a_lower_limit(model):
     assert limits(result, "km") == (pytest.approx(6.578843, rel=1e-3), None)
     assert limits(result, "log") == (pytest.approx(math.log10(6.578843), rel=1e-3), None)
     assert limits(result, "product")[1] is None
-    assert result["warnings"] == []
+    assert [warning["code"] for warning in result["warnings"]] == ["beyond_data"] * (
+        "preset" in model
+    )
 
 
 def test_a_fit_that_slides_to_a_limit_has_a_finite_limit_on_its_other_side():

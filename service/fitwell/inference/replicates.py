@@ -1,14 +1,14 @@
 """Pure error: the scatter of `y` among rows with the same `x`, which no curve can explain."""
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fitwell.arrays import Array, Indices, or_empty
+from fitwell.arrays import Array, or_empty
 from fitwell.data import Data, Rows
-from fitwell.numerics.jit import MATRIX, VECTOR, kernel
+from fitwell.numerics.jit import MATRIX, VECTOR, kernel, subroutine
+from fitwell.numerics.vectors import set_multiple, vector
 
 # More rows than this are grouped only if a sample of them shows that `x` repeats.
 ALWAYS_GROUPED = 2_000
@@ -24,25 +24,33 @@ class PureError(NamedTuple):
 
 def pure_error(rows: Rows) -> PureError | None:
     """None if `x` does not repeat, or the rows are not in memory."""
-    if not isinstance(rows, Data):
+    if not isinstance(rows, Data) or not may_repeat(rows.x):
         return None
-    group = _within_few_groups
-    if rows.n > ALWAYS_GROUPED:
-        chosen, group = _sample(rows.n), within_groups
-        first = rows.x[:, 0][chosen].reshape(-1, 1)  # this feature alone usually settles it
-        if not (_repeats(first) and _repeats(rows.x[chosen])):
-            return None
-    rss, dof = group(rows.x, rows.y, or_empty(rows.weights))
+    rss, dof = within_groups(rows.x, rows.y, or_empty(rows.weights))
     return PureError(rss, dof) if dof else None
 
 
-def _repeats(x: Array) -> bool:
-    return within_groups(x, np.zeros(len(x)), or_empty(None))[1] > 0
+@kernel(MATRIX)
+def may_repeat(x: Array) -> bool:
+    """Whether the rows are worth grouping: not if they ascend, nor if a sample shows no repeats."""
+    count, row = len(x), 1
+    if count <= ALWAYS_GROUPED:
+        while row < count and x[row, 0] > x[row - 1, 0]:
+            row += 1
+        return row < count
+    chosen, size, key = np.empty((2 * _sample_size(count), x.shape[1])), 0, _GOLDEN_RATIO
+    while row < count and size < len(chosen):
+        set_multiple(chosen[size], 1.0, x[row])
+        # Geometric gaps take each row by the same chance, so that neighbours are paired too.
+        key = (key ^ (key >> np.uint64(29))) * _GOLDEN_RATIO
+        gap = -math.log((float(key >> np.uint64(11)) + 1.0) / 2.0**53) * count / _sample_size(count)
+        row, size = row + 1 + int(gap), size + 1
+    return within_groups(chosen[:size], vector(size), vector(0))[1] > 0
 
 
-@lru_cache(maxsize=8)
-def _sample(n: int) -> Indices:
-    return np.unique(np.random.default_rng(0).integers(n, size=_SAMPLE_PER_ROOT * math.isqrt(n)))
+@subroutine()
+def _sample_size(count: int) -> int:
+    return _SAMPLE_PER_ROOT * int(math.sqrt(count))
 
 
 @kernel(MATRIX, VECTOR, VECTOR)
@@ -88,9 +96,3 @@ def within_groups(x: Array, y: Array, weights: Array) -> tuple[float, int]:
             groups += 1
             table[slot] = groups
     return rss, count - groups
-
-
-@kernel(MATRIX, VECTOR, VECTOR, brief=True)
-def _within_few_groups(x: Array, y: Array, weights: Array) -> tuple[float, int]:
-    """For each series of a batch, whose threads would otherwise take turns at every call."""
-    return within_groups(x, y, weights)

@@ -6,12 +6,18 @@ estimates are normal instead of Student's t.
 
 import math
 from functools import lru_cache
+from typing import Any
 
+import numba
 import numpy as np
 from scipy import special
 from scipy.special import cython_special
 
 from fitwell.arrays import Array
+from fitwell.numerics.distributions import chi2_tail, f_tail
+from fitwell.numerics.jit import jitable
+from fitwell.optimize.records import dtype_of
+from fitwell.specs.results import FitWarning
 
 
 def noise(rss: float, n: int, rank: int, weighted_by: str | None) -> tuple[float, int | None]:
@@ -44,3 +50,121 @@ def f_p_value(f: float, tested: int, dof: int | None) -> float:
 def r_squared(rss: float, tss: float) -> float:
     """1 − RSS/TSS. NaN where `y` does not vary, for which TSS must be exactly 0."""
     return 1.0 - rss / tss if tss > 0.0 else math.nan
+
+
+class Statistics:
+    """What is said of every fit. A kernel fills a record of these for each series."""
+
+    n: int
+    rank: int  # the parameters that the data determine
+    dof: int
+    rss: float
+    mse: float
+    rmse: float
+    r2: float
+    variance: float  # of a row of weight 1, or NaN if nothing estimates it
+    noise_dof: float  # of that variance: `dof`, or infinite if it is known
+    deviance: float  # −2 log likelihood, give or take a constant
+    aic: float
+    aicc: float
+    bic: float
+    reduced_chi2: float  # RSS over `dof`
+    chi2_p_value: float
+    lack_of_fit: float  # its F, which is NaN if it was not tested
+    lack_of_fit_p_value: float
+    pure_error_dof: int  # 0 unless there is a test of lack of fit
+
+
+STATISTICS = dtype_of(Statistics)
+STATISTICS_OUT = numba.typeof(np.empty(0, STATISTICS))
+"""Its type in the signature of a kernel."""
+
+POOR_FIT = 1e-3
+"""Scatter is too large for the model and its noise both to be right under this p-value."""
+
+_LOG_TWO_PI_E = math.log(2.0 * math.pi) + 1.0
+
+
+@jitable
+def measure_fit(out: Statistics, n: int, rank: int, rss: float, tss: float, weight: float) -> None:
+    """Fill a record with what needs no model of the noise. `weight` is the sum of the weights."""
+    out.n, out.rank, out.dof, out.pure_error_dof = n, rank, max(n - rank, 0), 0
+    out.rss, out.mse, out.rmse = rss, rss / weight, math.sqrt(rss) / math.sqrt(weight)
+    out.reduced_chi2 = rss / out.dof if out.dof else math.nan
+    out.r2 = 1.0 - rss / tss if tss > 0.0 else math.nan
+    out.variance = out.noise_dof = out.deviance = out.aic = out.aicc = out.bic = math.nan
+    out.chi2_p_value = out.lack_of_fit = out.lack_of_fit_p_value = math.nan
+
+
+@jitable
+def estimate_noise(out: Statistics, scatter: float, known: bool) -> None:
+    """`scatter` is the RSS, or what stands for it under a robust loss."""
+    if known:
+        out.variance, out.noise_dof = 1.0, math.inf
+    else:
+        out.variance, out.noise_dof = scatter / out.dof if out.dof else math.nan, out.dof
+
+
+@jitable
+def score_gaussian_fit(out: Statistics, log_weight_sum: float) -> None:
+    """Noise that is not known is taken at its likeliest variance, as in statsmodels."""
+    if out.noise_dof == math.inf:
+        score_likelihood(out, out.rss)
+        out.chi2_p_value = chi2_tail(out.rss, out.dof) if out.dof else math.nan
+    elif out.dof and out.rss > 0.0:
+        mean_square = math.log(out.rss) - math.log(out.n)
+        score_likelihood(out, out.n * (mean_square + _LOG_TWO_PI_E) - log_weight_sum)
+
+
+@jitable
+def score_likelihood(out: Statistics, deviance: float) -> None:
+    """The information criteria. AICc is Hurvich and Tsai's correction, which counts the noise."""
+    counted = out.rank + (out.noise_dof < math.inf)
+    spare = out.n - counted - 1
+    out.deviance, out.aic = deviance, deviance + 2.0 * out.rank
+    out.aicc = out.aic + 2.0 * counted * (counted + 1) / spare if spare > 0 else math.nan
+    out.bic = deviance + math.log(out.n) * out.rank
+
+
+@jitable
+def extra_sum_of_squares(
+    rss: float, dof: int, full_rss: float, full_dof: int
+) -> tuple[float, float]:
+    """F and its p-value, for a model against a fuller one that contains it."""
+    extra = dof - full_dof
+    if extra <= 0 or full_dof <= 0 or not full_rss > 0.0:
+        return math.nan, math.nan
+    f = max(rss - full_rss, 0.0) / full_rss * (full_dof / extra)
+    return f, f_tail(f, extra, full_dof)
+
+
+@jitable
+def check_lack_of_fit(out: Statistics, pure_error: float, pure_error_dof: int) -> None:
+    """Test the curve against the scatter among rows that have the same x."""
+    if 0 < pure_error_dof < out.dof:
+        out.pure_error_dof = pure_error_dof
+        out.lack_of_fit, out.lack_of_fit_p_value = extra_sum_of_squares(
+            out.rss, out.dof, pure_error, pure_error_dof
+        )
+
+
+def goodness_of(numbers: dict[str, Any], weighted_by: str | None) -> dict[str, Any]:
+    """The members of `Goodness`, from the `Statistics` of one series or the columns of many."""
+    members = {name: numbers[name] for name in ("dof", "aic", "aicc", "bic")}
+    if weighted_by == "sigma":
+        members["chi2"], members["reduced_chi2"] = numbers["rss"], numbers["reduced_chi2"]
+        members["chi2_p_value"] = numbers["chi2_p_value"]
+    if type(tested := numbers["pure_error_dof"]) is int and tested:  # no table shows this test
+        f, p_value = numbers["lack_of_fit"], numbers["lack_of_fit_p_value"]
+        members["lack_of_fit"] = {"f": f, "p_value": p_value}
+    return members
+
+
+def chi2_too_large(chi2: float, dof: int) -> FitWarning:
+    message = (
+        f"χ² is {chi2:,.5g} on {dof:,} degrees of freedom, far more than `sigma` "
+        "explains. Either the model misses something or `sigma` is too small, and the standard "
+        "errors are then too small as well. Look at the residuals. If `sigma` is only relative, "
+        "send 1/sigma² as `sample_weight` instead."
+    )
+    return {"code": "poor_fit", "message": message}

@@ -55,7 +55,7 @@ def _data_of(call: Call) -> list[Any]:
         members = members["spec"] | {"data": members["file"]}
     request = validate(find_route(route)[0], members)
     if "spec" in members:
-        return [entry.rows for entry in read_series(request, limits)]
+        return [entry.rows for entry in read_series(request, limits).entries()]
     specs = [request]
     if not route.startswith("fit/"):
         specs = request.fit_specs() if route == "compare" else [request.fit_spec()]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import orjson
 
-from fitwell import flat
-from fitwell.library import summary
+from fitwell.results import table, text
+from fitwell.results.fits import Results
 
 if TYPE_CHECKING:
     from fitwell.library.api import Api
@@ -71,13 +71,14 @@ class Result:
 
     def to_table(self) -> dict[str, Any]:
         """Its main table as columns by name, which `pandas.DataFrame` and Polars take."""
-        return flat.table_of(self.response)
+        columns = table.table_of(self.response)
+        return columns if isinstance(self, Prediction) else table.as_lists(columns)
 
     def __repr__(self) -> str:
-        return summary.of(self.response, self._level()).text()
+        return text.of(self.response, self._level()).text()
 
     def _repr_html_(self) -> str:
-        return summary.of(self.response, self._level()).html()
+        return text.of(self.response, self._level()).html()
 
     def _level(self) -> float | None:
         request = self._call.request if self._call else {}
@@ -136,6 +137,8 @@ def _converted(value: Any, call: Call | None) -> Any:
         if "model" in value or ("condition_numbers" in value and "kind" in value):
             return Fit(value, call)
         return Members({name: _converted(member, call) for name, member in value.items()})
+    if isinstance(value, Results):
+        value = value[:]
     if not isinstance(value, list | tuple):
         return value
     if value and _is_measured(value):
@@ -153,6 +156,7 @@ def _is_measured(items: Any) -> bool:
 
 
 def _as_json(value: Any) -> Any:
-    return orjson.loads(
-        orjson.dumps(value, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
-    )
+    def listed(items: Any) -> Any:
+        return items[:] if isinstance(items, Results) else items.tolist()
+
+    return orjson.loads(orjson.dumps(value, listed, orjson.OPT_SERIALIZE_NUMPY))

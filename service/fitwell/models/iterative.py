@@ -6,6 +6,7 @@ import numpy as np
 
 from fitwell.data import Data, Rows
 from fitwell.limits import Limits
+from fitwell.numerics.jit import jitable
 from fitwell.optimize.problem import Problem
 from fitwell.optimize.robust.outliers import outliers
 from fitwell.optimize.solution import Solution, TracePoint
@@ -26,6 +27,7 @@ def joined(parts: Sequence[Data]) -> Data:
     return Data(x, y, weights, parts[0].weighted_by, parts[0].feature_names, sigma_x=sigma_x)
 
 
+@jitable
 def is_in_range(solution: Solution) -> bool:
     """Whether the weights kept their digits, and the MSE is finite."""
     return 1e-280 < solution.weight < 1e280 and solution.rss < 1e300 * solution.weight

@@ -7,10 +7,11 @@ from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from pydantic.json_schema import SkipJsonSchema
 
-from fitwell.data import Data, Rows
+from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import FitwellError
 from fitwell.inference.document import ReadCurve
 from fitwell.limits import Limits
+from fitwell.results.fits import Fits
 from fitwell.specs.base import combined
 from fitwell.specs.common import Spec
 from fitwell.specs.data import DataFields
@@ -44,15 +45,26 @@ class SolveMany(Protocol):
         """For each series, `finish` of its fit, or its error. A fault of the spec is raised."""
 
 
+class Plan(Protocol):
+    """A spec that has been checked against the columns of some rows, and is ready to fit them."""
+
+    def fit(self, chunk: Chunk) -> Fits:
+        """Run each stage over all the series. No answer may depend on what else the chunk holds.
+
+        A series that fails goes into `Fits.errors`. A check that is made before any real work may
+        raise instead, and the pipeline then halves the chunk until that series is alone.
+        """
+
+
 @dataclass(frozen=True)
 class Kind:
     title: str
     spec: type[Spec]
     """Its options. The default of `kind` is its name, and its docstring describes its route."""
     data: type[DataFields]
-    solve: Callable[[Any, Rows, Limits], Any]
+    solve: Any
     result: Any
-    """The TypedDict that `solve` returns."""
+    """The TypedDict of a fit's document."""
     example: dict[str, Any]
     """A small request that gives no warning."""
     read_curve: ReadCurve | None = None
@@ -60,6 +72,8 @@ class Kind:
     footprint: Callable[[Any, Data, Limits], Footprint] = usual_footprint
     solve_many: SolveMany | None = None
     """A faster way through a batch than `solve` for each series, to the same answers."""
+    plan: Callable[[Any, Rows, Limits], Plan] | None = None
+    """It looks only at the names, levels and kinds of the columns, and refuses a faulty spec."""
     series_options: tuple[str, ...] = ()
     """The options that a series of a batch may set for itself."""
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
+from numba.extending import register_jitable
 
 from fitwell.numerics.compiler import Kernel, Subroutine
 from fitwell.numerics.interpreter import interpreted, interpreted_kernel
@@ -22,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 FLOAT, INT, BOOL, NONE = types.float64, types.int64, types.boolean, types.none
 VECTOR = types.Array(FLOAT, 1, "C", readonly=True)
 MATRIX = types.Array(FLOAT, 2, "C", readonly=True)
+CUBE = types.Array(FLOAT, 3, "C", readonly=True)
 INTS = types.Array(INT, 1, "C", readonly=True)
 INT_MATRIX = types.Array(INT, 2, "C", readonly=True)
 VECTOR_OUT, MATRIX_OUT, INTS_OUT = FLOAT[::1], FLOAT[:, ::1], INT[::1]
@@ -71,3 +73,10 @@ def subroutine(
         return cast(F, Subroutine(function, options))
 
     return declare
+
+
+def jitable(function: F) -> F:
+    """A function that runs as Python when Python calls it, and is compiled into kernels."""
+    if numba.config.DISABLE_JIT:
+        return cast(F, interpreted(function))
+    return cast(F, register_jitable(error_model="numpy")(function))

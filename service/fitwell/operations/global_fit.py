@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fitwell.data import Data
+from fitwell.data import Chunk, Data
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.curves.shared import fit, results
-from fitwell.operations.fit import check, complete
+from fitwell.operations.pipeline import check, completed
 from fitwell.operations.series import SeriesFields, read_series
 from fitwell.runtime.memory import reserve
 from fitwell.specs.base import Names
@@ -33,8 +33,8 @@ class GlobalFit(results.GlobalFit, FromTable):
 
 def fit_global(request: GlobalRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     """Every series bears on the shared parameters, so one that is not valid fails them all."""
-    spec, entries = request.spec, read_series(request, limits)
-    if not entries:
+    spec, given = request.spec, read_series(request, limits)
+    if not (entries := given.entries()):
         raise InvalidRequest("`series` must not be empty.", "/series")
     series: list[tuple[Data, dict[str, Any]]] = []
     for _, rows, options in entries:
@@ -46,17 +46,17 @@ def fit_global(request: GlobalRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     limits.require("max_response_numbers", points, "predictions to return", "/spec/predict_at")
     reserve(_BYTES_PER_NUMBER * (cells + points) + _BYTES_PER_SERIES * len(series))
     try:
-        check(spec, series[0][0], limits)
+        check(spec, Chunk.of(series[0][0]), limits)
         result = fit.fit_global(
             spec,
             series,
             [entry.id for entry in entries],
             request.shared,
             limits,
-            lambda one, data: complete(one, spec, data, limits),
+            lambda one, data: completed(one, spec, data, limits),
         )
     except FitwellError as error:
         if error.field == "series" and request.series is None:
             error.pointer = "/data"
-        raise entries.located(error, request) from None
-    return {**result, **entries.report(request)}
+        raise given.located(error) from None
+    return {**result, **given.report()}

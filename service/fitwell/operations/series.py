@@ -1,15 +1,19 @@
-"""The requests that hold many series, and each series' rows or error."""
+"""The requests that hold many series, and how their series are read as chunks."""
 
 from collections import ChainMap
+from collections.abc import Sequence
 from copy import copy
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import chain, repeat
+from operator import attrgetter, itemgetter, length_hint
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
+import numpy as np
 from pydantic import PlainValidator, ValidationError
-from pydantic_core import PydanticCustomError
 
-from fitwell.arrays import Array
-from fitwell.data import Data, as_rows, make_data, require_rows
+from fitwell.arrays import Array, Indices
+from fitwell.data import Chunk, Data, Source, as_rows, make_data, require_rows
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.limits import Limits
 from fitwell.models.kind import Kind
@@ -17,16 +21,18 @@ from fitwell.operations.kinds import KINDS, AnySpec
 from fitwell.operations.tables import SERIES_ROLES, has_table, read_rows
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
-from fitwell.specs.arrays import COLUMN, FEATURES, Features, flaw
+from fitwell.specs.arrays import Features, Numbers, flaw
 from fitwell.specs.base import LARGEST_INTEGER, LISTED, Id, Names, Schema, combined
-from fitwell.specs.data import PointData
+from fitwell.specs.data import PointData, required
 from fitwell.specs.tables import FromTable, TableFields
 from fitwell.specs.validate import refusal
 
 if TYPE_CHECKING:
     from fitwell.tables.rows import Selection
 
-_SHARED, _BARE = {"x", "feature_names"}, {"id", "x", "y"}
+_SHARED = {"x", "feature_names"}
+# The members of a series that may have a value for each row. Several series' are joined end to end.
+_BY_ROW = {"x", "y", "points", "sample_weight", "sigma", "sigma_x"}
 # What Python takes for a series' arrays and its entry in the answer, or for its error.
 _BYTES_PER_SERIES = 1500
 
@@ -75,6 +81,8 @@ class SeriesFields(TableFields):
     """The data sets to fit, unless `data` holds a table."""
     x: Features | None = None
     """Serves each series that has no `x`."""
+    y: Annotated[Array, Numbers(lists=False, rows=True)] | None = None
+    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Names | None = None
     """Serves each series that has no `feature_names`."""
 
@@ -88,25 +96,82 @@ class Entry(NamedTuple):
     """Those of `Kind.series_options` that it sets."""
 
 
-class Entries(list[Entry]):
-    """The series of a request, in order."""
+@dataclass
+class Series:
+    """The series of a request."""
 
+    request: SeriesFields
+    ids: Sequence[str | int]
+    sources: list[Source]
+    errors: dict[int, FitwellError] = field(default_factory=dict)
+    """Those of the series that are in no source, by position."""
     selection: "Selection | None" = None
     """The table's rows, if they come from one."""
 
-    def report(self, request: SeriesFields) -> FromTable:
+    def entries(self) -> list[Entry]:
+        """Each series by itself, in order."""
+        found: dict[int, tuple[Any, dict[str, Any]]] = {
+            position: (self.located(error, position), {}) for position, error in self.errors.items()
+        }
+        for source in self.sources:
+            for index, position in enumerate(source.positions.tolist()):
+                checkpoint()
+                try:
+                    require_rows(chunk := source.cut(index, index + 1))
+                except FitwellError as error:
+                    found[position] = self.located(error, position), {}
+                    continue
+                start = {"initial": chunk.initial[0]} if chunk.initial else {}
+                found[position] = chunk.rows, {**(chunk.options or {}), **start}
+        return [Entry(name, *found[position]) for position, name in enumerate(self.ids)]
+
+    def report(self) -> FromTable:
         """What the response says of the table."""
-        return {} if self.selection is None else self.selection.report(request.drop_missing)
+        return {} if self.selection is None else self.selection.report(self.request.drop_missing)
 
-    def located(
-        self, error: FitwellError, request: SeriesFields, index: int | None = None
-    ) -> FitwellError:
-        if self.selection is not None and index is not None:
-            error = self.selection.by_row(error, index)
-        return located(error, request, index)
+    def located(self, error: FitwellError, position: int | None = None) -> FitwellError:
+        """A fit points into a single fit's request. Point at the same thing among many series."""
+        request: Any = self.request
+        if self.selection is not None and position is not None:
+            error = self.selection.by_row(error, position)
+        error.with_traceback(None)
+        if error.field == "series":
+            return error
+        own = {} if position is None or request.series is None else request.series[position]
+        if own.get(error.field) is None:
+            if error.field in KINDS[request.spec.kind].spec.model_fields:
+                return error.within("/spec")
+            if position is None or error.field in request.given(_SHARED):
+                return error
+        if request.series is not None:
+            return error.within(f"/series/{position}")
+        if request.y is not None:
+            error.pointer = error.pointer if error.field == "y" else "/y"
+            return error.moved({"/y": f"/y/{position}"})
+        error.pointer = "/data"
+        return error
 
 
-def _series_of_table(request: SeriesFields, limits: Limits) -> Entries:
+def read_series(request: SeriesFields, limits: Limits) -> Series:
+    if has_table(request):
+        return _series_of_table(request, limits)
+    if (request.series is None) == (request.y is None):
+        raise InvalidRequest(
+            "Give the series as one of `series`, rows of `y`, or a table in `data`.", "/series"
+        )
+    spec: Any = request.spec
+    for name in request.given({"y", *_SHARED}).keys() - _series_of(spec.kind).model_fields.keys():
+        raise InvalidRequest(f"A shape takes `points` in each series, not `{name}`.", f"/{name}")
+    listed, pointer = (request.series, "/series") if request.y is None else (request.y, "/y")
+    assert listed is not None
+    limits.require("max_series", len(listed), "series", pointer)
+    reserve(len(listed) * _BYTES_PER_SERIES)
+    if isinstance(listed, list):
+        return _ListedSeries(request, listed).read()
+    return _series_of_rows(request, listed)
+
+
+def _series_of_table(request: SeriesFields, limits: Limits) -> Series:
     from fitwell.tables.rows import nothing_left
 
     columns = request.columns
@@ -118,78 +183,149 @@ def _series_of_table(request: SeriesFields, limits: Limits) -> Entries:
     selection = read_rows(request.data, request, [request.spec], limits, SERIES_ROLES)
     limits.require("max_series", len(selection.ids), "series", "/columns/group")
     reserve(len(selection.ids) * _BYTES_PER_SERIES)
-    pairs = zip(selection.ids, selection.series(), strict=True)
-    entries = Entries(Entry(name, data if data.n else nothing_left(), {}) for name, data in pairs)
-    entries.selection = selection
-    return entries
+    series = Series(request, selection.ids, [], selection=selection)
+    alike: dict[Any, dict[int, Data]] = {}
+    for position, data in enumerate(selection.series()):
+        if data.n:
+            alike.setdefault(tuple(data.levels.values()), {})[position] = data
+        else:
+            series.errors[position] = nothing_left()
+    for members in alike.values():
+        parts = [data.sent or data for data in members.values()]
+        sizes = np.array([data.n for data in parts])
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(data, name) for data in parts])
+            for name in ("x", "y", "weights", "sigma_x", "clusters")
+            if getattr(parts[0], name) is not None
+        }
+        whole = replace(parts[0], **joined)
+        chunk = Chunk.split(whole.without_zero_weights(), _edges(sizes))
+        series.sources.append(Source(np.array(list(members)), sizes, chunk.cut))
+    return series
 
 
-def read_series(request: SeriesFields, limits: Limits) -> Entries:
-    if has_table(request):
-        return _series_of_table(request, limits)
-    if request.series is None:
-        raise InvalidRequest("`series` is required, unless `data` holds a table.", "/series")
-    limits.require("max_series", len(request.series), "series", "/series")
-    reserve(len(request.series) * _BYTES_PER_SERIES)
-    spec: Any = request.spec
-    kind, schema, shared = KINDS[spec.kind], _series_of(spec.kind), request.given(_SHARED)
-    for field in shared.keys() - schema.model_fields.keys():
-        raise InvalidRequest(f"A shape takes `points` in each series, not `{field}`.", f"/{field}")
-    validator, own = schema.__pydantic_validator__, set(kind.series_options)
-    takes_x, names = "x" in schema.model_fields, request.feature_names
-    x = None if request.x is None else as_rows(request.x)
+def _series_of_rows(request: SeriesFields, y: Array) -> Series:
+    """One series for each row of `y`."""
+    x, (count, size) = as_rows(required("x", request.x)), y.shape
+    if size != len(x):
+        raise InvalidRequest(f"Each row of `y` has {size} values but `x` has {len(x)} rows.", "/y")
+    names = make_data(x, y[0], feature_names=request.feature_names).feature_names
 
-    def read(index: int, members: Any) -> Entry:
-        checkpoint()
-        if takes_x and (bare := _bare_series(members, x, names)):
-            return Entry(members.get("id", index), bare, {})
+    def cut(start: int, stop: int) -> Chunk:
+        rows = Data(np.tile(x, (stop - start, 1)), y[start:stop].ravel(), None, None, names)
+        return Chunk(rows, size * np.arange(stop - start + 1))
+
+    return Series(request, range(count), [Source(np.arange(count), np.full(count, size), cut)])
+
+
+class _ListedSeries:
+    """The objects in `series`. Neighbours that have the same members are joined end to end, and
+    checked as one long series. So a sound batch costs no Python call for each of them.
+    """
+
+    def __init__(self, request: SeriesFields, listed: list[Any]) -> None:
+        spec: Any = request.spec
+        self.request, self.listed, self.schema = request, listed, _series_of(spec.kind)
+        self.shared, self.options = request.given(_SHARED), set(KINDS[spec.kind].series_options)
+
+    def read(self) -> Series:
+        objects, count = self.listed, len(self.listed)
+        if set(map(type, objects)) != {dict}:
+            objects = [one if type(one) is dict else {"id": []} for one in objects]
+        ids = list(map(dict.get, objects, repeat("id"), range(count)))
+        series, positions = Series(self.request, ids, []), np.arange(count)
+        if not _are_ids(ids):
+            for position in range(count):
+                if not _are_ids(ids[position : position + 1]):
+                    self._read_id(series, ids, position)
+            positions = np.delete(positions, list(series.errors))
+        counted = "y" if "y" in self.schema.model_fields else "points"
+        lengths = map(length_hint, map(dict.get, objects, repeat(counted)))
+        sizes = np.fromiter(lengths, np.int64, count)[positions]
+        series.sources.append(Source(positions, sizes, partial(self._cut, positions, sizes)))
+        return series
+
+    def _read_id(self, series: Series, ids: list[Any], position: int) -> None:
+        """Of an id that is null, a whole number written as 3.0, or not valid."""
+        members = self.listed[position]
+        members = {"id": members["id"]} if type(members) is dict else members
         try:
-            series = validator.validate_python(members)
-        except ValidationError as error:
-            sound = not any(detail["loc"][:1] in ((), ("id",)) for detail in error.errors())
-            name = members.get("id") if sound else None
-            return Entry(
-                index if name is None else name, refusal(schema, error, "series", index), {}
-            )
-        name = index if series.id is None else series.id
-        for field, value in shared.items():
-            if series.__dict__[field] is None:
-                series.__dict__[field] = value
-        try:
-            data = series.to_data()
-            require_rows(data)
+            name = self._validated(members, position).id
         except FitwellError as error:
-            return Entry(name, located(error, request, index), {})
-        return Entry(name, data, series.given(own))
+            name, series.errors[position] = None, error
+        ids[position] = position if name is None else name
 
-    return Entries(read(index, members) for index, members in enumerate(request.series))
+    def _cut(self, positions: Indices, sizes: Indices, start: int, stop: int) -> Chunk:
+        first, sizes = positions.item(start), sizes[start:stop]
+        listed = list(map(self.listed.__getitem__, positions[start:stop].tolist()))
+        series = self._validated(listed[0] if len(listed) == 1 else _joined(listed, sizes), first)
+        for name, value in self.shared.items():
+            if series.__dict__[name] is None:
+                if name == "x" and len(listed) > 1:
+                    if (sizes != len(value)).any():
+                        raise _unlike()
+                    value = np.tile(as_rows(value), (len(listed), 1))
+                series.__dict__[name] = value
+        chunk = Chunk.split(series.to_data(), _edges(sizes))
+        chunk.options = series.given(self.options - {"initial"})
+        if listed[0].get("initial") is not None:
+            starts = [{"initial": one["initial"]} for one in listed]
+            chunk.initial = [self._validated(one, first).initial for one in starts]
+        return chunk
+
+    def _validated(self, members: Any, position: int) -> Any:
+        try:
+            return self.schema.__pydantic_validator__.validate_python(members)
+        except ValidationError as error:
+            raise refusal(self.schema, error, "series", position) from None
 
 
-def _bare_series(members: Any, x: Array | None, names: list[str] | None) -> Data | None:
-    """The rows of a sound series with no options, as most are. A schema would double their cost."""
-    if type(members) is not dict or not members.keys() <= _BARE:
-        return None
-    name = members.get("id", 0)
-    if not (type(name) is str or (type(name) is int and abs(name) <= LARGEST_INTEGER)):
-        return None
+def _are_ids(ids: list[Any]) -> bool:
+    kinds = set(map(type, ids))
+    return kinds == {str} or (kinds == {int} and max(map(abs, ids)) <= LARGEST_INTEGER)
+
+
+def _joined(listed: list[dict[str, Any]], sizes: Indices) -> dict[str, Any]:
+    """Several series as the members of one. What is not given by row must be equal in all."""
+    names, members = listed[0].keys(), {}
+    if set(map(len, listed)) != {len(names)}:
+        raise _unlike()
     try:
-        x = FEATURES.check(members.get("x")) if x is None or "x" in members else x
-        return make_data(x, COLUMN.check(members.get("y")), feature_names=names)
-    except (PydanticCustomError, FitwellError):  # the schema will say what is wrong, and where
-        return None
+        for name in names - {"id"}:
+            values = list(map(itemgetter(name), listed))
+            if name in _BY_ROW and length_hint(values[0]):
+                members[name] = _end_to_end(values, sizes)
+            elif name == "sigma" and set(map(type, values)) == {float}:
+                members[name] = np.repeat(values, sizes)
+            elif name == "initial" and None not in values:
+                continue
+            elif name != "cluster" and len(set(map(repr, values))) == 1:
+                members[name] = values[0]
+            else:
+                raise _unlike()
+        if "id" in names:
+            list(map(itemgetter("id"), listed))  # or a series has some other member in its place
+    except (KeyError, TypeError, ValueError):
+        raise _unlike() from None
+    return members
 
 
-def located(error: FitwellError, request: SeriesFields, index: int | None = None) -> FitwellError:
-    """A fit points into a single fit's request. Point at the same thing among many series."""
-    error.with_traceback(None)
-    spec: Any = request.spec
-    own = {} if index is None or request.series is None else request.series[index]
-    if own.get(error.field) is None:
-        if error.field in KINDS[spec.kind].spec.model_fields:
-            return error.within("/spec")
-        if index is None or error.field in request.given(_SHARED):
-            return error
-    if request.series is None:
-        error.pointer = "/data"
-        return error
-    return error.within(f"/series/{index}")
+def _end_to_end(values: list[Any], sizes: Indices) -> Any:
+    kinds = set(map(type, values))
+    if not sizes.all() or list(map(len, values)) != sizes.tolist():
+        raise _unlike()
+    if kinds == {list}:
+        return list(chain.from_iterable(values))
+    # NumPy would make numbers of an array of booleans beside the others.
+    if kinds != {np.ndarray} or len(set(map(attrgetter("dtype"), values))) > 1:
+        raise _unlike()
+    return np.concatenate(values)
+
+
+def _unlike() -> FitwellError:
+    """No user sees it, since series that cannot be joined are then read one by one."""
+    return InvalidRequest("These series do not have the same members.", "/series")
+
+
+def _edges(sizes: Indices) -> Indices:
+    return np.concatenate(([0], sizes.cumsum()))

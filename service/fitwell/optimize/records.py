@@ -4,17 +4,16 @@ A NamedTuple cannot change, so whatever a fit updates lives in NumPy records. Th
 their fields names and types, and is never instantiated.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from inspect import get_annotations
-from typing import Any, Protocol, TypeVar, cast, overload
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
-from numba.extending import register_jitable
 
 from fitwell.arrays import Array
+from fitwell.numerics.jit import jitable as jitable
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 _FORMATS = {float: np.float64, int: np.int64, bool: np.bool_}
 
@@ -29,11 +28,6 @@ class Records(Protocol[T]):
     def __getitem__(self, index: int) -> T: ...
     @overload
     def __getitem__(self, index: str) -> Array: ...
-
-
-def jitable(function: F) -> F:
-    """A function that runs as Python when Python calls it, and is compiled into kernels."""
-    return cast(F, register_jitable(function))
 
 
 def dtype_of(declaration: type) -> Any:

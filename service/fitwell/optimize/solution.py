@@ -59,6 +59,7 @@ class Solution(NamedTuple):
     robust_weights: float
     tss: float
     """Of y about its mean, and exactly 0 if y does not vary."""
+    y_mean: float
     fitted_tss: float
     """Of the curve about its mean."""
     weight: float
@@ -127,6 +128,13 @@ class Solutions(NamedTuple):
         arrays = values[i], errors[i], statuses[i], directions[i], x_range[i]
         return Solution._make((*numbers.item(i), *arrays, ()))
 
+    def put(self, i: int, solution: Solution) -> None:
+        """Make this the ith. Its trace is not kept."""
+        self.numbers[i] = solution[: len(_NUMBERS)]
+        arrays: Any = solution[len(_NUMBERS) :]
+        for column, own in zip(self[1:], arrays, strict=False):
+            column[i] = own
+
     def unpack(self) -> list[Solution]:
         return list(map(self.of, range(len(self.numbers))))
 
@@ -134,7 +142,7 @@ class Solutions(NamedTuple):
 @jitable
 def new_solutions(count: int, size: int, values: int, features: int) -> Solutions:
     return Solutions(
-        np.empty(count, _NUMBERS),
+        np.zeros(count, _NUMBERS),
         np.empty((count, values)),
         np.empty((count, values)),
         np.empty((count, size), np.int64),
@@ -144,6 +152,8 @@ def new_solutions(count: int, size: int, values: int, features: int) -> Solution
 
 
 SOLUTIONS = numba.typeof(new_solutions(0, 0, 0, 0))
+FLAT_SOLUTIONS = numba.types.Tuple(SOLUTIONS.types)
+"""The same as a plain tuple, which Python passes to a kernel much faster."""
 
 
 @subroutine()
@@ -208,7 +218,7 @@ def conclude(problem: Problem, state: State, solutions: Solutions, i: int) -> No
     out.psi_squares, out.psi_slopes = sums.psi_squares, sums.psi_slopes
     out.robust_weights, out.nonpositive = sums.robust_weights, sums.nonpositive > 0.0
     out.floored = sums.floored > 0.0
-    out.weight, out.log_weight = sums.weight, sums.log_weight
+    out.weight, out.log_weight, out.y_mean = sums.weight, sums.log_weight, sums.y_mean
     out.tss = max(sums.tss, 5e-324) if sums.y_min < sums.y_max else 0.0
     out.fitted_tss = sums.fitted_squares - sums.fitted * (sums.fitted / sums.weight)
     out.singular = run.stop == Stop.NEGLIGIBLE_GAIN

@@ -1,17 +1,18 @@
 """Runs the loop on rows of any size: inside one kernel, on threads, or over partitions."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data, Rows
 from fitwell.limits import Limits
 from fitwell.numerics.jit import BOOL, FLOAT, INT, INTS, MATRIX, VECTOR, kernel
+from fitwell.numerics.vectors import dot, set_multiple
 from fitwell.optimize.evaluation import clear, evaluate, merge, new_workspace
 from fitwell.optimize.loop import advance, begin, minimize
 from fitwell.optimize.problem import (
@@ -26,7 +27,7 @@ from fitwell.optimize.problem import (
 )
 from fitwell.optimize.records import copied
 from fitwell.optimize.solution import (
-    SOLUTIONS,
+    FLAT_SOLUTIONS,
     Solution,
     Solutions,
     TracePoint,
@@ -54,7 +55,7 @@ ALL_ROWS = np.empty(0, np.int64)
 _RUNNING, _STOCHASTIC = Stop.RUNNING.value, Method.STOCHASTIC_GRADIENT_DESCENT.value
 
 # Passes that most fits stay under, and that each may take in a call that it shares with others.
-_USUAL_PASSES, _SHARED_PASSES = 16, 100
+_USUAL_PASSES, SHARED_PASSES = 16, 100
 
 # The work after which a fit is given up, unless the request sets its own limit on iterations.
 _PATIENCE, _FEWEST_ITERATIONS = 20_000_000_000, 200
@@ -75,7 +76,7 @@ class Unfinished(Interrupted):
 
 def solve(problem: Problem, rows: Rows, start: Array, trace: Limits | None = None) -> Solution:
     """The solution reached from a start. With `trace` it lists its steps, within those limits."""
-    if trace is None and isinstance(rows, Data) and _passes(problem, rows.n) >= _SHARED_PASSES:
+    if trace is None and isinstance(rows, Data) and rows.n <= most_shared_rows(problem):
         solution = solve_each(problem, rows, start[None]).of(0)
         if solution.stop != _RUNNING:
             return solution
@@ -106,14 +107,21 @@ def solve_each(
     checkpoint()
     solutions = new_solutions(len(starts), len(problem.free), starts.shape[1], data.x.shape[1])
     rows = data.x, data.y, or_empty(data.weights), edges
-    run = (False, 0.0, _SHARED_PASSES) if after is None else (True, after.sigma, _USUAL_PASSES)
-    _solve_each(flattened(problem), *rows, starts, *run, (*solutions,))
+    run = (False, 0.0, SHARED_PASSES) if after is None else (True, after.sigma, _USUAL_PASSES)
+    solve_series(flattened(problem), *rows, starts, *run, data.n, (*solutions,))
     return solutions
 
 
 def is_small(problem: Problem, rows: int) -> bool:
     """Whether a whole fit of this many rows usually fits between two checkpoints."""
     return _passes(problem, rows) >= _USUAL_PASSES
+
+
+def most_shared_rows(problem: Problem) -> int:
+    """The longest series whose `SHARED_PASSES` fit between two checkpoints, or less than 1."""
+    if problem.options.method == _STOCHASTIC:
+        return 0
+    return (SLICE // SHARED_PASSES - pass_work(problem, 0)) // row_work(problem)
 
 
 def begun(problem: Problem, start: Array, features: int) -> State:
@@ -254,19 +262,8 @@ def _begin_again(problem: Problem, values: Array, sigma: float, state: State) ->
     state.trial.weighting[0].guarded = False
 
 
-@kernel(
-    FLAT_PROBLEM,
-    MATRIX,
-    VECTOR,
-    VECTOR,
-    INTS,
-    MATRIX,
-    BOOL,
-    FLOAT,
-    INT,
-    types.Tuple(SOLUTIONS.types),
-)
-def _solve_each(
+@kernel(FLAT_PROBLEM, MATRIX, VECTOR, VECTOR, INTS, MATRIX, BOOL, FLOAT, INT, INT, FLAT_SOLUTIONS)
+def solve_series(
     flat: Any,
     x: Array,
     y: Array,
@@ -276,13 +273,20 @@ def _solve_each(
     again: bool,
     sigma: float,
     passes: int,
+    most_rows: int,
     out: Any,
 ) -> None:
+    """`solve_each` for compiled code. It passes over a series of more than `most_rows`."""
     problem, solutions = unflattened(flat), Solutions(*out)
     state = new_state(len(problem.free), starts.shape[1], x.shape[1])
     space = new_workspace(problem, len(y))
     for i in range(len(starts)):
         rows = slice(edges[i], edges[i + 1]) if len(edges) else slice(0, len(y))
+        has_start = not math.isnan(dot(starts[i], starts[i]))
+        if not has_start or len(y[rows]) > most_rows:
+            solutions.numbers[i].stop = Stop.RUNNING if has_start else Stop.NOT_FINITE
+            set_multiple(solutions.values[i], 1.0, starts[i])
+            continue
         if again:
             _begin_again(problem, starts[i], sigma, state)
         else:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 from starlette.types import Receive, Scope, Send
 
 from fitwell.errors import DeadlineExceeded, FitwellError
-from fitwell.flat import table_of
 from fitwell.limits import Limits
+from fitwell.results.table import table_of
 from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
 from fitwell.runtime.memory import reserve, run_metered
 from fitwell.server import asgi
@@ -76,7 +76,7 @@ class Endpoint:
             if (answer := await self._answer_now(body, scope)) is not None:
                 return await asgi.send_json(send, answer)
         self._pool.require_place()
-        job = ThreadJob(self._pool, self._limits, flat=formats.answer != asgi.JSON)
+        job = ThreadJob(self._pool, self._limits)
         try:
             if body is None:
                 body = await self._in_time(self._receive(receive, length, job))
@@ -186,9 +186,10 @@ class Endpoint:
             body = unpack(body, self._limits)
         result = self._operation.answer(body, formats.multipart, job)
         deadline.expires += _GRACE_SECONDS
-        written = (
-            write_table(table_of(result), formats.answer) if job.flat else write_pieces(result)
-        )
+        if formats.answer == asgi.JSON:
+            written = write_pieces(result)
+        else:
+            written = write_table(table_of(result), formats.answer)
         pieces = []
         for piece in written:
             reserve(len(piece))

@@ -26,12 +26,10 @@ _PATIENCE_SECONDS, _PAUSE_SECONDS = 5, 0.005
 class Job:
     """What an operation knows of the server. This base serves work on the event loop."""
 
-    __slots__ = ("deferred", "fit_kind", "flat", "limits", "settings")
+    __slots__ = ("deferred", "fit_kind", "limits", "settings")
 
-    def __init__(self, settings: Settings, limits: Limits, flat: bool = False) -> None:
+    def __init__(self, settings: Settings, limits: Limits) -> None:
         self.settings, self.limits = settings, limits
-        self.flat = flat
-        """Whether the answer will be a flat table."""
         self.fit_kind: str | None = None
         """Set by an operation that is one fit, so that its outcome is counted."""
         self.deferred = False
@@ -49,8 +47,8 @@ class ThreadJob(Job):
 
     __slots__ = ("_holders", "_pool", "_unused")
 
-    def __init__(self, pool: "JobPool", limits: Limits, flat: bool = False) -> None:
-        super().__init__(pool.settings, limits, flat)
+    def __init__(self, pool: "JobPool", limits: Limits) -> None:
+        super().__init__(pool.settings, limits)
         self._pool, self._unused, self._holders = pool, 0, 1
 
     def admit(self, cells: int, size: int) -> None:

@@ -1,7 +1,6 @@
 """The table of POST routes. The dispatcher and the OpenAPI document are both made from it."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +21,7 @@ from fitwell.runtime.memory import reserve, run_metered
 from fitwell.server import metrics
 from fitwell.server.body.multipart import read_upload
 from fitwell.server.body.reader import read_json
-from fitwell.server.body.writer import weigh, write_items, write_json, write_pieces
+from fitwell.server.body.writer import write_items
 from fitwell.server.jobs import Job
 from fitwell.specs.base import Schema
 from fitwell.specs.models import InvertRequest, PredictRequest
@@ -31,7 +30,6 @@ from fitwell.specs.validate import validate
 
 # A pass over a data set holds a few partitions at a time.
 _DATASET_BYTES = 2**28
-_BYTES_PER_VALUE = 100
 _DATA_FIELDS = {"x", "y", "points", "series", "sigma", "sample_weight", "feature_names"}
 
 
@@ -131,28 +129,11 @@ def _fit_dataset(request: Any, job: Job) -> Any:
     return files.fit_dataset(request, job.limits, settings.data_root, settings.dask_scheduler)
 
 
-def _batch(request: Any, job: Job) -> Batch:
-    may_be_long = request.spec.include or getattr(request.spec, "predict_at", None) is not None
-    keep = _counted if job.flat else partial(_written, bool(may_be_long))
-    answer = batch(request, job.limits, keep)
-    codes = Counter([one["error"]["code"] if "error" in one else "ok" for one in answer["results"]])
-    for code, count in codes.items():
+def _batch(request: Any, job: Job) -> Any:
+    answer = batch(request, job.limits)
+    for code, count in answer["results"].count_outcomes().items():
         metrics.count_fits(request.spec.kind, code, count)
     return answer
-
-
-def _counted(fit: Any) -> Any:
-    """A fit that stays as Python's objects, to become a row."""
-    reserve(_BYTES_PER_VALUE * weigh(fit))
-    return fit
-
-
-def _written(may_be_long: bool, fit: Any) -> bytes:
-    """A fit that is written at once is still in the cache, and leaves its memory to the next."""
-    pieces = write_pieces(fit) if may_be_long else [write_json(fit)]
-    written = b"".join([b"", *pieces])  # a copy, since orjson leaves kilobytes unused
-    reserve(len(written))
-    return written
 
 
 OPERATIONS = (

@@ -1,6 +1,6 @@
 """The base class of requests, and the types of their plain fields."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from functools import cache
 from itertools import islice
 from types import NoneType
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
 T = TypeVar("T")
+S = TypeVar("S", bound="Schema")
 
 LARGEST_INTEGER = 2**53  # beyond it a double skips integers, so clients cannot spell them all
 MOST_ERRORS = 20
@@ -48,6 +49,15 @@ class Schema(BaseModel):
         """The fields that the request sets itself."""
         names = self.__pydantic_fields_set__
         return {name: self.__dict__[name] for name in (names if among is None else among & names)}
+
+
+def own_spec(spec: S, options: Mapping[str, Any]) -> S:
+    """The spec with a series' own options. Values by name are added to those of the spec."""
+    merged = {
+        name: getattr(spec, name) | value if isinstance(value, dict) else value
+        for name, value in options.items()
+    }
+    return spec.model_copy(update=merged)
 
 
 def combined(name: str, doc: str, *bases: type[Schema], **fields: Any) -> Any:

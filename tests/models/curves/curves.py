@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from fitwell.data import make_data
+from fitwell.data import Chunk, Source, make_data
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.models.curves.fit import fit_nonlinear
-from fitwell.operations.batch import fit_each
+from fitwell.operations.pipeline import fit_batch
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
+from fitwell.results.fits import Results
 from tests.specs import formula_spec
 
 
@@ -79,12 +80,17 @@ def fit(formula, x, y, sample_weight=None, sigma=None, **options):
 
 
 def fit_many(spec, series):
-    return fit_each(
-        spec,
-        [(data, {"initial": own}) for data, own in series],
-        DEFAULT_LIMITS,
-        lambda result: result,
-    )
+    """The fit or the error of each pair of rows and a start."""
+    sources = [
+        Source(
+            np.array([at]),
+            np.array([data.n]),
+            Chunk(data, np.array([0, data.n]), initial=[own or {}]).cut,
+        )
+        for at, (data, own) in enumerate(series)
+    ]
+    fit_batch(spec, sources, DEFAULT_LIMITS, results := Results(range(len(series))))
+    return [results.errors.get(at) or results[at]["fit"] for at in range(len(series))]
 
 
 def codes(result):

@@ -14,7 +14,7 @@ from scipy import special
 
 from fitwell.data import make_data
 from fitwell.errors import FitwellError
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from tests.specs import formula_spec
 
 NAMES = "a b c d k m p q s t u w A B K T0 alpha beta gamma lambda τ μ b1 b2 b3 rate size".split()  # noqa: SIM905

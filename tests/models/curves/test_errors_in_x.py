@@ -9,7 +9,7 @@ from odrpack import odr_fit
 
 import fitwell
 from fitwell.data import make_data
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from tests.models.curves.curves import CURVES, DECAY, PEAK
 from tests.partitions import Partitioned
 from tests.specs import formula_spec

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 import fitwell
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from fitwell.runtime.deadline import Deadline, Interrupted
 from tests.models.curves.curves import DECAY, codes, data_of, fit
 from tests.models.curves.test_degenerate import X, least_rss, noise, undetermined

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitwell.errors import FitwellError, InvalidFormula, InvalidRequest
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from fitwell.runtime import threads
 from tests.models.curves.curves import DECAY, LOGISTIC, PEAK, data_of, fit_many
 from tests.partitions import Partitioned

@@ -9,7 +9,7 @@ from scipy.optimize import brentq, minimize
 
 import fitwell
 from fitwell.data import make_data
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from fitwell.specs.curves import NonlinearSpec
 from tests.models.linear.tables import table
 from tests.partitions import Partitioned

@@ -10,8 +10,8 @@ from scipy import integrate, optimize, special, stats
 import fitwell
 from fitwell.data import make_data
 from fitwell.formula import expression, prepare
-from fitwell.models.curves.fit import fit_nonlinear
 from fitwell.models.curves.presets import PRESETS, presets_for
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from tests.specs import formula_spec
 
 X = np.linspace(0.1, 10, 80)

@@ -1,71 +1,79 @@
-"""The fit of a formula: build the problem, find the best solution, and report it."""
+"""The fit of a formula, for one series or many: each stage runs over a whole chunk."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fitwell.arrays import Array
-from fitwell.data import Data, Rows, sample
+from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.errors import InvalidRequest
-from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.models.curves import labels
-from fitwell.models.curves.intervals import wanted_of, with_intervals
-from fitwell.models.curves.local import LocalFits
-from fitwell.models.curves.problem import FormulaProblem, listed, problem_for
+from fitwell.limits import Limits
+from fitwell.models.curves.interval_stage import intervals
+from fitwell.models.curves.intervals import wanted_of
+from fitwell.models.curves.labels import check_domain, conventional_start
+from fitwell.models.curves.local import minimize
+from fitwell.models.curves.problem import CurvePlan, FormulaProblem, listed, problem_for
 from fitwell.models.curves.readings import weighted_rows
-from fitwell.models.curves.report import report
-from fitwell.models.curves.results import NonlinearFit
-from fitwell.models.curves.search.alternatives import alternatives, not_unique
-from fitwell.models.curves.search.decision import best_fit, unwound
+from fitwell.models.curves.results import CurveFits
+from fitwell.models.curves.search.stage import search
+from fitwell.models.curves.statistics import note_abandoned_starts, statistics
 from fitwell.models.iterative import FEW_ROWS, best_point
-from fitwell.optimize.solution import Solution
+from fitwell.optimize.records import copied
+from fitwell.optimize.state import Stop
 from fitwell.runtime.deadline import Interrupted
 from fitwell.specs.curves import NonlinearSpec
 
 
-def fit_nonlinear(spec: NonlinearSpec, rows: Rows, limits: Limits = DEFAULT_LIMITS) -> NonlinearFit:
+def plan_curves(spec: NonlinearSpec, rows: Rows, limits: Limits) -> "_Plan":
     problem = problem_for(spec, rows, limits)
-    return fit_from(problem, spec, weighted_rows(spec, rows), problem.start(spec.initial), limits)
+    start, derived = problem.start(spec.initial), wanted_of(problem, spec, limits).derived
+    return _Plan(problem, spec, limits, start, derived)
 
 
-def fit_from(
-    problem: FormulaProblem,
-    spec: NonlinearSpec,
-    rows: Rows,
-    start: list[float],
-    limits: Limits,
-    given: Solution | None = None,
-) -> NonlinearFit:
-    """`start` is NaN for a parameter that has none. `given` is the solution from it, if known."""
-    check_rows(problem, spec, rows, limits)
-    check_start(problem, spec, start)
-    wanted = wanted_of(problem, spec, limits)
-    if rows.n <= FEW_ROWS:
-        rows = sample(rows, FEW_ROWS)
-    labels.check_domain(spec, rows)
-    first = labels.conventional_start(problem, spec, np.array(start, float))
-    descend = LocalFits(problem, rows, limits if "trace" in spec.include else None)
+@dataclass(slots=True)
+class _Plan(CurvePlan):
+    start: list[float]
+    """NaN for a parameter that has none."""
+    derived: tuple[str, ...]
 
-    def refit(values: Array) -> Solution:
-        return labels.conventional(problem, spec, unwound(problem, descend(values), first), descend)
+    def fit(self, chunk: Chunk) -> CurveFits:
+        chunk, starts = self._prepared(chunk), self._starts(chunk)
+        fits = CurveFits(self, chunk, self.derived)
+        numbers, values = fits.solutions[:2]
+        try:
+            minimize(self, chunk, starts, fits)
+            given = copied(numbers, numbers.dtype), values.copy()
+            search(self, chunk, starts, fits)
+            intervals(self, chunk, fits)
+            if statistics(self, chunk, fits):
+                note_abandoned_starts(self, *given, fits)
+        except Interrupted as interrupted:
+            if (reached := fits.solution(0)).rows and reached.stop != Stop.NOT_FINITE:
+                interrupted.best = best_point(self.problem.names, reached)
+            raise
+        return fits
 
-    try:
-        found = best_fit(problem, spec, rows, first, descend, given)
-        solution = labels.conventional(problem, spec, found.solution, descend)
-        best, intervals = with_intervals(
-            problem, spec, rows, solution, wanted, refit, descend.sample
+    def _prepared(self, chunk: Chunk) -> Chunk:
+        """With the weights that `x` gives, and in memory if they are a small data set."""
+        rows = weighted_rows(self.spec, chunk.rows)
+        check_rows(self.problem, self.spec, rows, self.limits)
+        if not isinstance(rows, Data) and rows.n <= FEW_ROWS:
+            rows = sample(rows, FEW_ROWS)
+        check_domain(self.spec, rows)
+        return chunk if rows is chunk.rows else replace(chunk, rows=rows, sent=None)
+
+    def _starts(self, chunk: Chunk) -> Array:
+        """A row for each series."""
+        problem, spec, starts = self.problem, self.spec, [self.start]
+        if chunk.initial:
+            starts = [problem.start({**spec.initial, **own}) for own in chunk.initial]
+        for start in starts:
+            check_start(problem, spec, start)
+        table = np.array(
+            [conventional_start(problem, spec, np.array(one, float)) for one in starts]
         )
-        searched, solution = found.searched or best is not solution, best
-        fit = report(problem, spec, rows, solution, wanted, intervals, limits, searched)
-        fit["warnings"] += [*found.warnings, *labels.swapped_plateaus(problem, spec, solution)]
-        if others := alternatives(problem, rows, solution):
-            fit["alternatives"] = others
-            fit["warnings"].append(not_unique(fit["parameters"], others))
-        return fit
-    except Interrupted as interrupted:
-        if reached := descend.best or given:
-            interrupted.best = best_point(problem.names, reached)
-        raise
+        return table if len(table) == len(chunk) else table.repeat(len(chunk), axis=0)
 
 
 def check_rows(problem: FormulaProblem, spec: NonlinearSpec, rows: Rows, limits: Limits) -> None:

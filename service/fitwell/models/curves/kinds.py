@@ -1,8 +1,8 @@
 """The fit of a formula, as a kind."""
 
-from fitwell.models.curves.batch import fit_many
+from fitwell.data import Chunk
 from fitwell.models.curves.curve import read_curve
-from fitwell.models.curves.fit import fit_nonlinear
+from fitwell.models.curves.fit import plan_curves
 from fitwell.models.curves.results import NonlinearFit
 from fitwell.models.kind import Kind
 from fitwell.specs.curves import NonlinearSpec
@@ -12,7 +12,7 @@ NONLINEAR = Kind(
     "A formula",
     NonlinearSpec,
     UncertainData,
-    fit_nonlinear,
+    lambda spec, rows, limits: plan_curves(spec, rows, limits).fit(Chunk.of(rows)).document(0),
     NonlinearFit,
     example={
         "x": [0, 1, 2, 3, 4, 6, 8, 10],
@@ -20,6 +20,6 @@ NONLINEAR = Kind(
         "formula": "a*exp(-b*x) + c",
     },
     read_curve=lambda curve, features, levels, limits: read_curve(curve, features, limits),
-    solve_many=fit_many,
+    plan=plan_curves,
     series_options=("initial", "fixed"),
 )

@@ -5,30 +5,34 @@ On many rows, most of the way is travelled on a sample of them, as a warm start.
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from fitwell.arrays import Array, Indices
-from fitwell.data import Data, Rows
+from fitwell.arrays import Array, Indices, or_empty
+from fitwell.data import Chunk, Data, Rows
 from fitwell.formula.evaluator import fill
 from fitwell.limits import Limits
 from fitwell.models.curves.edges import along_edges
-from fitwell.models.curves.problem import FormulaProblem
-from fitwell.models.curves.rounding import without_false_minimum
-from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel
+from fitwell.models.curves.problem import CurvePlan, FormulaProblem
+from fitwell.models.curves.results import CurveFits
+from fitwell.models.curves.rounding import may_be_false_minimum, without_false_minimum
+from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel, subroutine
 from fitwell.numerics.vectors import matrix
-from fitwell.optimize.problem import Method, Objective, Problem
+from fitwell.optimize.problem import FLAT_PROBLEM, Method, Objective, Problem
 from fitwell.optimize.ranking import is_better
-from fitwell.optimize.solution import Solution
-from fitwell.optimize.solve import Unfinished, finish, resume, solve
+from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution
+from fitwell.optimize.solve import SHARED_PASSES, Unfinished, finish, resume, solve, solve_series
 from fitwell.optimize.stalls import has_stalled, settle
-from fitwell.optimize.state import State
+from fitwell.optimize.state import State, Stop
+from fitwell.runtime.deadline import Interrupted
 
 # The sample is this share of the rows, up to a size that saves all the passes that it can.
 _SHARE, _MOST_ROWS = 1 / 16, 8_192
 
 # Under this many rows in the sample, or this many to a parameter, it saves less than it costs.
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 400, 32
+_FEWEST_SAMPLED = int(_FEWEST_ROWS / _SHARE)
 
 # The optimum of a sample is seldom closer than this to the optimum of all the rows.
 _ROUGH = 1e-4
@@ -38,6 +42,71 @@ _SIGNIFICANT = 5.0
 
 # Each parameter must act on about this many rows of the sample.
 _WITNESSES = 8.0
+
+
+def minimize(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    """Descend from each start that is complete. The others are left at `Stop.NOT_FINITE`.
+
+    One kernel call takes all the short series. Any that is long, slow or stuck then goes on alone.
+    """
+    problem, solutions, is_traced = plan.problem, fits.solutions, "trace" in plan.spec.include
+    rows = chunk.rows
+    if isinstance(rows, Data):
+        rows = problem.model_rows(rows)
+        most = 0 if is_traced else min(problem.most_shared_rows, _FEWEST_SAMPLED - 1)
+        columns = rows.x, rows.y, or_empty(rows.weights), chunk.edges
+        if not _minimize_each(problem.flat, *columns, starts, most, (*solutions,)):
+            return
+    else:
+        solutions.numbers["stop"] = Stop.NOT_FINITE if np.isnan(starts).any() else Stop.RUNNING
+        solutions.values[:] = starts
+    for series in _unsettled(solutions.numbers).tolist():
+        own = chunk.series(series)
+        if (solution := solutions.of(series)).stop == Stop.PRECISION_LIMIT:
+            fits.keep(series, without_false_minimum(problem, own, solution))
+            continue
+        descend = LocalFits(problem, own, plan.limits if is_traced else None)
+        try:
+            fits.keep(
+                series, descend(starts[series], None if solution.stop == Stop.RUNNING else solution)
+            )
+        except Interrupted:
+            if descend.best:
+                fits.keep(series, descend.best)
+            raise
+
+
+@subroutine()
+def _is_unsettled(solution: Solution) -> bool:
+    """Whether a run is unfinished, has stalled, or may have found a minimum in rounding errors."""
+    if solution.stop == Stop.PRECISION_LIMIT:
+        return may_be_false_minimum(solution)
+    return solution.stop >= Stop.NEGLIGIBLE_GAIN and solution.stop != Stop.NOT_FINITE
+
+
+@kernel(FLAT_PROBLEM, MATRIX, VECTOR, VECTOR, INTS, MATRIX, INT, FLAT_SOLUTIONS)
+def _minimize_each(
+    flat: Any,
+    x: Array,
+    y: Array,
+    weights: Array,
+    edges: Indices,
+    starts: Array,
+    most_rows: int,
+    out: Any,
+) -> bool:
+    """Returns whether any series is unsettled."""
+    solve_series(flat, x, y, weights, edges, starts, False, 0.0, SHARED_PASSES, most_rows, out)
+    return len(_unsettled(out[0])) > 0
+
+
+@kernel(SOLUTIONS[0])
+def _unsettled(solutions: Any) -> Indices:
+    found, count = np.empty(len(solutions), np.int64), 0
+    for i in range(len(solutions)):
+        found[count] = i
+        count += _is_unsettled(solutions[i])
+    return found[:count]
 
 
 class LocalFits:
@@ -52,9 +121,10 @@ class LocalFits:
         self.best: Solution | None = None
         """The best that any call has reached, even if the deadline cut it short."""
 
-    def __call__(self, start: Array) -> Solution:
+    def __call__(self, start: Array, reached: Solution | None = None) -> Solution:
+        """`reached` is where the loop stopped from this start, if it has been run already."""
         try:
-            solution = self._descend(start)
+            solution = self._descend(start, reached)
         except Unfinished as unfinished:
             self._noted(unfinished.solution)
             raise
@@ -66,14 +136,14 @@ class LocalFits:
         """Let later calls minimise this objective."""
         self.problem = self.problem.under(objective)
 
-    def _descend(self, start: Array) -> Solution:
+    def _descend(self, start: Array, reached: Solution | None) -> Solution:
         core, spent = self.problem.core, 0
         if self.sample is not None:
             solution = self._warm_started(self.sample, start)
             if solution.converged and solution.rows == self.rows.n:
                 return solution
             spent = solution.work
-        solution = solve(core, self.rows, start, self.trace)
+        solution = reached or solve(core, self.rows, start, self.trace)
         if has_stalled(core, solution):
             linear = self.problem.formula.linear
             on_edge = along_edges(self.problem, self.rows, self._noted(solution))
@@ -107,7 +177,7 @@ def sample_size(problem: FormulaProblem, n: int) -> int:
 
     Whoever chooses a method or counts steps means the steps on all the rows.
     """
-    if n * _SHARE < _FEWEST_ROWS:
+    if n < _FEWEST_SAMPLED:
         return 0
     size, options = min(int(n * _SHARE), _MOST_ROWS), problem.core.options
     if size < _ROWS_PER_PARAMETER * len(problem.free):

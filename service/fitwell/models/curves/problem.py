@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -25,7 +26,8 @@ from fitwell.models.curves.presets import PRESETS
 from fitwell.models.curves.search.symmetries import symmetries_of
 from fitwell.models.mapped import mapped
 from fitwell.optimize.options import objective_for, options_for
-from fitwell.optimize.problem import Model, Noise, Objective, Options, Problem, model_of
+from fitwell.optimize.problem import Model, Noise, Objective, Options, Problem, flattened, model_of
+from fitwell.optimize.solve import most_shared_rows
 from fitwell.specs.curves import NonlinearSpec
 
 R = TypeVar("R", bound=Rows)
@@ -63,6 +65,7 @@ class FormulaProblem:
         model, free = self._model(self.free), np.array(self.free, int)
         self.core = Problem(model, objective, options, free, self.lower, self.upper)
         """What the optimiser sees."""
+        self.flat, self.most_shared_rows = flattened(self.core), most_shared_rows(self.core)
         self._slots = {name: (index, *box[name]) for index, name in enumerate(box)}
         self._unstarted = [low if low == high else math.nan for low, high in box.values()]
 
@@ -73,6 +76,7 @@ class FormulaProblem:
     def under(self, objective: Objective) -> "FormulaProblem":
         other = copy(self)
         other.core = self.core._replace(objective=objective)
+        other.flat = flattened(other.core)
         return other
 
     def _model(self, free: tuple[int, ...]) -> Model:
@@ -103,6 +107,15 @@ class FormulaProblem:
                     pointer_to("initial", name),
                 )
         return start
+
+
+@dataclass(slots=True)
+class CurvePlan:
+    """What each stage of a formula's fit knows of the request."""
+
+    problem: FormulaProblem
+    spec: NonlinearSpec
+    limits: Limits
 
 
 def problem_for(spec: NonlinearSpec, rows: Rows, limits: Limits) -> FormulaProblem:

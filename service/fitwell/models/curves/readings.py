@@ -57,11 +57,6 @@ def weighted_rows(spec: NonlinearSpec, rows: R) -> R:
     return mapped(rows, partial(_weighted_by_x, power))
 
 
-def new_weighting(spec: NonlinearSpec) -> str | None:
-    """The `weighting` of the model document, which says how a new reading scatters."""
-    return "1/y" if spec.noise == "poisson" else spec.weighting
-
-
 def goodness_of_counts(deviance: float, n: int, parameters: int) -> Goodness:
     """The deviance is −2 log likelihood, less that of a curve through every count."""
     return criteria(deviance, n, parameters, noise_estimated=False) | {"deviance": deviance}

@@ -11,7 +11,7 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Rows, sample
 from fitwell.formula.evaluator import fill
 from fitwell.models.curves.problem import FormulaProblem
-from fitwell.numerics.jit import FLOAT, INT, INTS, MATRIX, VECTOR, kernel
+from fitwell.numerics.jit import FLOAT, INT, INTS, MATRIX, VECTOR, jitable, kernel
 from fitwell.numerics.vectors import EPSILON, matrix, norm, set_multiple, vector
 from fitwell.optimize.solution import Solution
 from fitwell.optimize.state import Status, Stop
@@ -32,14 +32,22 @@ _ROWS = 1_000
 _PRECISION_LIMIT = Stop.PRECISION_LIMIT.value
 
 
+@jitable
+def _deviation(solution: Solution) -> float:
+    return max(math.sqrt(solution.psi_squares / solution.rows), _LEAST_NOISE * solution.rounding)
+
+
+@jitable
+def may_be_false_minimum(solution: Solution) -> bool:
+    is_rounded = solution.stop == _PRECISION_LIMIT
+    return is_rounded and _deviation(solution) * solution.relative_error > _VAGUE
+
+
 def without_false_minimum(problem: FormulaProblem, rows: Rows, solution: Solution) -> Solution:
     """The solution, with each parameter that acts only through rounding marked as undetermined."""
-    if solution.stop != _PRECISION_LIMIT:
+    if not may_be_false_minimum(solution):
         return solution
-    least = _LEAST_NOISE * solution.rounding
-    deviation = max(math.sqrt(solution.psi_squares / solution.rows), least)
-    if not deviation * solution.relative_error > _VAGUE:
-        return solution
+    least, deviation = _LEAST_NOISE * solution.rounding, _deviation(solution)
     x, values, lost = sample(rows, _ROWS).x, solution.values, []
     for j in problem.free:
         is_vague = deviation * solution.errors[j] > _VAGUE * abs(values[j])

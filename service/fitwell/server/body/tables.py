@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import compute, csv
 
-from fitwell.flat import Columns
+from fitwell.results.table import Columns
 from fitwell.runtime.deadline import checkpoint
 from fitwell.server.asgi import JSON
 
@@ -19,6 +19,8 @@ ARROW = "application/vnd.apache.arrow.stream"
 _OFFERED = {JSON: JSON, "text/csv": CSV, ARROW: ARROW, "application/*": JSON, "*/*": JSON}
 _QUALITY = re.compile(r";\s*q=([01](?:\.\d*)?)")
 _BLANK_LINE = re.compile(rb"(?<![^\n])\n")
+_FORMULA = r"^[\s\p{Z}]*[-+=@＝＋－＠]|^[\t\r]"
+_NUMBER = r"^[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _PIECE_CELLS = 2**16
 
 
@@ -34,7 +36,12 @@ def preferred_type(accept: bytes) -> str:
 
 
 def write_table(columns: Columns, media_type: str) -> Iterator[bytes]:
-    table, sink = pa.table({name: _array(one) for name, one in columns.items()}), io.BytesIO()
+    arrays, sink = {name: _array(one) for name, one in columns.items()}, io.BytesIO()
+    if media_type == CSV:
+        names = _as_text(pa.array(list(arrays), pa.string())).to_pylist()
+        table = pa.table(list(map(_as_text, arrays.values())), names)
+    else:
+        table = pa.table(arrays)
 
     def written() -> bytes:
         piece = sink.getvalue()
@@ -53,9 +60,18 @@ def write_table(columns: Columns, media_type: str) -> Iterator[bytes]:
     yield written()
 
 
+def _as_text(cells: Any) -> Any:
+    """A spreadsheet would run text such as `=1+1`, but shows it as it is after an apostrophe."""
+    if cells.type != pa.string():
+        return cells
+    is_number = compute.match_substring_regex(cells, _NUMBER)
+    is_formula = compute.and_not(compute.match_substring_regex(cells, _FORMULA), is_number)
+    return compute.if_else(is_formula, compute.binary_join_element_wise("'", cells, ""), cells)
+
+
 def _array(values: Any) -> Any:
     if isinstance(values, np.ndarray):
-        return pa.array(values, mask=~np.isfinite(values))
+        return pa.array(np.ma.getdata(values), mask=~np.ma.filled(np.isfinite(values), False))
     if any(type(value) is str for value in values):  # ids may be both names and numbers
         values = [value if value is None else str(value) for value in values]
     array = pa.array(values)

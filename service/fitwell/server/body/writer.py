@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from fitwell.results.fits import Results
 from fitwell.runtime.deadline import checkpoint
 
 # orjson holds the GIL, so it gets about this many values at a time: a millisecond's worth.
@@ -38,7 +39,10 @@ def write_pieces(value: Any) -> Iterator[bytes]:
             yield from write_pieces(member)
         yield b"}"
     else:
-        step, records = PIECE_VALUES * len(value) // size, isinstance(value[0], dict | bytes)
+        step, records = (
+            PIECE_VALUES * len(value) // size,
+            isinstance(value, list) and isinstance(value[0], dict | bytes),
+        )
         for start in range(0, len(value), stride := step or 1):
             checkpoint()
             yield b"," if start else b"["
@@ -59,15 +63,17 @@ def weigh(value: Any) -> int:
         return len(value) // _BYTES_PER_VALUE
     if isinstance(value, dict):
         return sum(map(weigh, value.values()))
-    if isinstance(value, list) and value:
+    if isinstance(value, list | Results) and value:
         if not isinstance(value[0], dict | list | np.ndarray | bytes):
             return len(value)
         return len(value) * max(weigh(value[at]) for at in {0, len(value) // 2, len(value) - 1})
     return 1
 
 
-def _writable(value: np.ndarray | bytes) -> Any:
-    """orjson asks about what it cannot write: bytes, or a strided or 0-d array."""
+def _writable(value: np.ndarray | bytes | Results) -> Any:
+    """orjson asks about what it cannot write: bytes, a batch's columns, a strided or 0-d array."""
+    if isinstance(value, Results):
+        return value[:]
     if isinstance(value, bytes):
         return orjson.Fragment(value)
     return np.ascontiguousarray(value) if value.ndim else value.item()

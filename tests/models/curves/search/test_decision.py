@@ -31,7 +31,7 @@ def test_a_missing_flat_or_overflowing_start_is_replaced(initial):
 @pytest.mark.parametrize("options", [{"search": "never"}, {"method": "gauss-newton"}])
 def test_without_a_search_a_flat_start_is_reported(options):
     result = DECAY.fit(*DECAY.sample(), initial=FLAT, **options)
-    assert (result["start"], codes(result)) == ("given", ["not_identifiable"])
+    assert (result["start"], codes(result)) == ("given", ["not_identifiable", "no_effect"])
     assert "`search`" in result["warnings"][0]["message"]
 
 

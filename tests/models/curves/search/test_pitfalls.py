@@ -109,7 +109,8 @@ def test_parameters_that_the_data_leave_open_get_tame_values(x):
     y = np.array([2, 2.1, 1.9, 1, 1.1, 0.9])[: len(x)]
     for seed in range(10):
         result = fit(DECAY, np.array(x), y, seed=seed)
-        assert [warning["code"] for warning in result["warnings"]] == ["not_identifiable"]
+        codes = [warning["code"] for warning in result["warnings"]]
+        assert codes == ["not_identifiable"] + ["no_effect"] * (len(set(x)) == 1)
         assert max(map(abs, result["parameters"].values())) < 1e8
 
 

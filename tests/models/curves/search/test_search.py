@@ -12,8 +12,8 @@ from fitwell.data import make_data
 from fitwell.errors import DegenerateData, FitwellError
 from fitwell.formula import prepare
 from fitwell.formula.operations import FUNCTIONS
-from fitwell.models.curves.fit import fit_nonlinear
 from fitwell.models.curves.search.starts import find_starts
+from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from fitwell.runtime.deadline import Deadline, Interrupted
 from tests import reference
 from tests.models.curves.problems import curve, generate

@@ -11,7 +11,6 @@ from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.limits import Limits
-from fitwell.models.curves.batch import own_spec
 from fitwell.models.curves.fit import check_rows, check_start
 from fitwell.models.curves.labels import check_domain
 from fitwell.models.curves.problem import FormulaProblem, listed, problem_for
@@ -20,6 +19,7 @@ from fitwell.models.iterative import joined
 from fitwell.models.kind import Series
 from fitwell.optimize.groups.elimination import Groups
 from fitwell.optimize.groups.run import GroupedProblem
+from fitwell.specs.base import own_spec
 from fitwell.specs.curves import NonlinearSpec
 
 
@@ -79,7 +79,7 @@ class Experiment:
     ) -> tuple[NonlinearSpec, FormulaProblem]:
         """The spec and problem of series g by itself, perhaps with further parameters fixed."""
         data, own = self.series[g]
-        spec = own_spec(own_spec(self.spec, {"fixed": fixed}), own)
+        spec = own_spec(own_spec(self.spec, {"fixed": dict(fixed or {})}), own)
         if not fixed and not own.get("fixed"):
             return spec, self.problem
         return spec, problem_for(spec, data, self.limits)

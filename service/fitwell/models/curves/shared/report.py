@@ -13,10 +13,11 @@ from fitwell.errors import NotConverged
 from fitwell.inference.document import ALWAYS_COVARIANCE, model_document
 from fitwell.inference.goodness import goodness, poor_fit
 from fitwell.inference.statistics import r_squared
-from fitwell.models.curves.diagnosis import doubts
+from fitwell.models.curves.diagnosis import doubts, profile_incomplete
 from fitwell.models.curves.problem import listed
-from fitwell.models.curves.readings import goodness_of_counts, new_weighting
-from fitwell.models.curves.report import estimated
+from fitwell.models.curves.readings import goodness_of_counts
+from fitwell.models.curves.results import estimated as members_of
+from fitwell.models.curves.results import new_weighting
 from fitwell.models.curves.shared.derived import Derivations
 from fitwell.models.curves.shared.experiment import Experiment
 from fitwell.models.curves.shared.intervals import ERROR, GlobalIntervals
@@ -223,3 +224,10 @@ def _series_warnings(series: list[Any]) -> list[FitWarning]:
         }
         for code, ids in concerned.items()
     ]
+
+
+def estimated(names: Any, derived: Any, estimates: Any, warnings: list[FitWarning]) -> Any:
+    rows = list(estimates)
+    if guessed := [name for name, row in zip((*names, *derived), rows, strict=True) if row[4]]:
+        warnings.append(profile_incomplete(guessed))
+    return members_of(names, derived, [row[:4] for row in rows])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
-from fitwell import flat
+from fitwell.results import table as flat
 
 _WIDTH = 100
 _MOST_ROWS = 60
@@ -86,7 +86,7 @@ def of(response: dict[str, Any], level: float | None) -> Summary:
         page.title.insert(0, f"The best of {len(response['steps'])} fits, by held-out error")
         page.facts = _facts(response) | page.facts
     else:
-        columns = flat.table_of(response)
+        columns = flat.as_lists(flat.table_of(response))
         if "best" in response:
             return _of_rivals(columns)
         brief = {n: v for n, v in columns.items() if not n.endswith(("_lower", "_upper"))}

@@ -1,0 +1,1 @@
+"""Fits as columns, and the writers that make documents, tables and text of them."""
