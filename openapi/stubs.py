@@ -9,6 +9,7 @@ from typing import Any
 HEAD = '''"""Generated from the OpenAPI document by `make openapi`. Do not edit."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, Literal, Required, Self, TypedDict, Unpack, overload
 
 import numpy as np
@@ -32,6 +33,7 @@ class Client:
         *,
         retries: int = ...,
         timeout: float | None = None,
+        ca_file: str | PathLike[str] | None = None,
     ) -> None: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...

@@ -1,6 +1,7 @@
 """Generated from the OpenAPI document by `make openapi`. Do not edit."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, Literal, Required, Self, TypedDict, Unpack, overload
 
 import numpy as np
@@ -43,14 +44,13 @@ class OlsRequest(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -263,14 +263,13 @@ class RidgeRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -362,14 +361,13 @@ class LassoRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -480,14 +478,13 @@ class ElasticNetRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -572,8 +569,9 @@ class NonlinearRequest(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     level: float | None
     """The confidence level. Default 0.95."""
     intervals: Literal["profile", "linear"] | None
@@ -678,8 +676,6 @@ class NonlinearFit(Fit):
     """Where the start of the returned fit came from: `given` or `searched`."""
     rss: float | None
     """The weighted sum of the squared residuals."""
-    from_start: AbandonedMinimum
-    """With the warning `start_abandoned`: the minimum that `initial` led to."""
     alternatives: list[dict[str, float]]
     """With the warning `not_unique`: other values of the parameters that give the same
     curve."""
@@ -697,10 +693,6 @@ class Derived(Members):
     value: float | None
     std_error: float | None
     """By the delta method. Null if it depends on a parameter that has none."""
-
-class AbandonedMinimum(Members):
-    parameters: dict[str, float]
-    rss: float
 
 class LineRequest(TypedDict, total=False):
     """Minimises the squared orthogonal distances of points from a line, in 2-D or 3-D."""
@@ -1206,8 +1198,9 @@ class DegreeSweepRequest(TypedDict, total=False):
     """Files: rows that are not data, counted from 1. `[]` says that all are data."""
     data: Any
     """A table, as columns by name, instead of the arrays."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -1262,8 +1255,8 @@ class Validation(TypedDict, total=False):
     sigma: float | ArrayLike | None
     """Known standard deviations, above 0: one for each row, or one for all. Not together
     with `sample_weight`."""
-    x: ArrayLike | None
-    """Points shaped like the sweep's `x`."""
+    x: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like the sweep's `x`, or a table with a column for each feature."""
     y: ArrayLike | None
     """One number for each row of `x`."""
     data: Any
@@ -1336,14 +1329,13 @@ class RidgeSweepRequest(TypedDict, total=False):
     data: Any
     """A table, as columns by name, instead of the arrays."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -1425,14 +1417,13 @@ class LassoSweepRequest(TypedDict, total=False):
     data: Any
     """A table, as columns by name, instead of the arrays."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -1547,14 +1538,13 @@ class OlsSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -1596,8 +1586,9 @@ class NonlinearSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     level: float | None
     """The confidence level. Default 0.95."""
     intervals: Literal["profile", "linear"] | None
@@ -1679,14 +1670,13 @@ class OlsSpecMembers(Members):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: list[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: NDArray[np.float64] | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: NDArray[np.float64] | dict[str, NDArray[np.float64]] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -1736,8 +1726,9 @@ class NonlinearSpecMembers(Members):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
-    predict_at: NDArray[np.float64] | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: NDArray[np.float64] | dict[str, NDArray[np.float64]] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     level: float | None
     """The confidence level. Default 0.95."""
     intervals: Literal["profile", "linear"] | None
@@ -1959,8 +1950,6 @@ class GlobalRequest(TypedDict, total=False):
     """The data sets to fit, unless `data` holds a table."""
     x: ArrayLike | None
     """Serves each series that has no `x`."""
-    y: ArrayLike | None
-    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Sequence[str] | None
     """Serves each series that has no `feature_names`."""
     shared: Required[Sequence[str]]
@@ -2100,8 +2089,6 @@ class BatchRequest(TypedDict, total=False):
     """The data sets to fit, unless `data` holds a table."""
     x: ArrayLike | None
     """Serves each series that has no `x`."""
-    y: ArrayLike | None
-    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Sequence[str] | None
     """Serves each series that has no `feature_names`."""
 
@@ -2113,14 +2100,13 @@ class RidgeSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2155,14 +2141,13 @@ class LassoSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2198,14 +2183,13 @@ class ElasticNetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2383,14 +2367,13 @@ class OlsFileSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2441,14 +2424,13 @@ class RidgeFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2505,14 +2487,13 @@ class LassoFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2570,14 +2551,13 @@ class ElasticNetFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -2651,8 +2631,9 @@ class NonlinearFileSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     level: float | None
     """The confidence level. Default 0.95."""
     intervals: Literal["profile", "linear"] | None
@@ -2962,14 +2943,13 @@ class OlsDatasetSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -3004,14 +2984,13 @@ class RidgeDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -3052,14 +3031,13 @@ class LassoDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -3101,14 +3079,13 @@ class ElasticNetDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
-    Degree 0 gives the weighted mean."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
-    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     fit_intercept: bool | None
     """Default true. The intercept is never penalised."""
     nonnegative: bool | None
@@ -3166,8 +3143,9 @@ class NonlinearDatasetSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
-    predict_at: ArrayLike | None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: ArrayLike | Mapping[str, ArrayLike] | None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
     level: float | None
     """The confidence level. Default 0.95."""
     intervals: Literal["profile", "linear"] | None
@@ -3449,6 +3427,7 @@ class Client:
         *,
         retries: int = ...,
         timeout: float | None = None,
+        ca_file: str | PathLike[str] | None = None,
     ) -> None: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...

@@ -78,8 +78,6 @@ def _fit(file: str, spec: str, json: bool, plot: Path | None, **flags: Any) -> N
     # Most of a run is importing, which makes many objects and hardly any garbage.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    if plot is None:  # PyArrow would import pandas only to ask whether a value is one of its
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     request = _request(spec, **flags)
     request["data"] = sys.stdin.buffer.read() if file == "-" else Path(file)
     columns = request.get("columns")

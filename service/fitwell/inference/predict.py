@@ -52,12 +52,6 @@ def predict(
     field: str = "x",
 ) -> Prediction:
     """`field` is what the request calls `x`, and `data` for a table's rows."""
-    if model.levels and field != "data":
-        raise InvalidRequest(
-            f"`{field}` holds only numbers, but `{next(iter(model.levels))}` is a category. Send "
-            "the points to /v1/predict as a table, in `data`.",
-            f"/{field}",
-        )
     x = require_features(x, len(model.feature_names), field)
     limits.require("max_cells", len(x) * model.curve.size, "points × terms", f"/{field}")
     limits.require("max_response_numbers", len(x) * (3 if interval else 1), "numbers to return")

@@ -1,28 +1,39 @@
 """Answers requests through a server. It loads no solver and no compiler."""
 
 import math
-from collections.abc import Mapping
+import os
+import time
+import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
+from random import SystemRandom
 from typing import Any, Self
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import orjson
 
-from fitwell.errors import FitwellError, InvalidRequest, error_from
-from fitwell.library.api import Api, plain
+from fitwell.data import default_names
+from fitwell.errors import FitwellError, error_from
+from fitwell.library.api import Api
+from fitwell.library.arguments import as_table, plain
 
 # From this many numbers on, Arrow's bytes are quicker to write and read than JSON's digits.
 _ARROW_NUMBERS = 50_000
-_BY_ROW = ("y", "sample_weight", "sigma")
-_OF_A_TABLE = ("columns", "rows")
+_ARRAYS = ("x", "points", "y", "sample_weight", "sigma", "sigma_x", "cluster")
+_OF_A_TABLE = frozenset({"columns", "drop_missing", "missing", "series"})
+# Too Many Requests and Service Unavailable: the work was not begun, so it may be asked for again.
+_TURNED_AWAY = (429, 503)
+_FIRST_WAIT, _LONGEST_WAIT = 0.1, 60.0
 
 
 class Client(Api):
     """The library's methods, over HTTP.
 
-    It keeps its connections, and threads may share it. A `busy` server is asked again after its
-    `Retry-After`, at most `retries` times. `timeout` is in seconds, and None waits for ever.
+    It keeps its connections. Threads may share it, and it may be pickled or cross a fork. A request
+    that is turned away as `busy` is sent again, at most `retries` times. `timeout` is in seconds,
+    and None waits for ever. `ca_file` holds the certificates to trust instead of the system's.
     """
 
     def __init__(
@@ -32,25 +43,19 @@ class Client(Api):
         *,
         retries: int = 5,
         timeout: float | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
     ) -> None:
-        import urllib3
-
+        if urlsplit(url).password is not None:
+            raise ValueError("`url` must not hold a password. Give the key as `api_key`.")
         self.url = url.rstrip("/")
-        self._headers = {} if api_key is None else {"Authorization": f"Bearer {api_key}"}
-        # The service keeps no state, so any request may be sent twice.
-        again = urllib3.Retry(
-            retries,
-            connect=0,
-            read=1,
-            redirect=False,
-            allowed_methods=None,
-            status_forcelist=[503],
-            raise_on_status=False,
-        )
-        self._pool = urllib3.PoolManager(maxsize=16, retries=again, timeout=timeout)
+        self._headers = {} if api_key is None else {"Authorization": _bearer(api_key)}
+        self._retries, self._timeout = retries, timeout
+        self._ca_file = None if ca_file is None else os.path.abspath(ca_file)
+        self._pools: dict[int, Any] = {}
 
     def close(self) -> None:
-        self._pool.clear()
+        if (pool := self._pools.pop(os.getpid(), None)) is not None:
+            pool.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -58,27 +63,32 @@ class Client(Api):
     def __exit__(self, *details: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_pools": {}}
+
     def answer(self, route: str, request: dict[str, Any]) -> Any:
-        request = dict(request)
         if route == "fit/file":
-            return self._upload(route, request.pop("file", b""), request.pop("spec", {}))
-        if (table := request.pop("data", None)) is not None:
-            if isinstance(table, Mapping) and all(type(one) is list for one in table.values()):
-                return self._post(route, _json(request | {"data": table}))
-            return self._upload_table(route, table, request)
-        if as_table := _arrays_as_table(route, request):
+            return self._upload(route, request.get("file", b""), request.get("spec", {}))
+        if request.get("data") is not None:
+            return self._upload_table(route, request)
+        if (features := _large_features(route, request)) is not None:
             try:
-                response = self._upload_table(route, *as_table)
-                return {name: value for name, value in response.items() if name not in _OF_A_TABLE}
+                response = self._upload_table(route, as_table(route, request, features)[0])
+                return {name: value for name, value in response.items() if name != "columns"}
             except FitwellError as error:
                 # Sent again as JSON, it is refused in terms of the caller's arrays.
-                if error.code not in ("invalid_request", "invalid_file"):
+                if error.status != 422:
                     raise
         return self._post(route, _json(request))
 
-    def _upload_table(self, route: str, table: Any, spec: dict[str, Any]) -> Any:
+    def _upload_table(self, route: str, request: dict[str, Any]) -> Any:
+        spec = dict(request)
+        if type(table := spec.pop("data")) is not memoryview:
+            from fitwell.frames import to_stream
+
+            table = to_stream(table)
         try:
-            return self._upload(route, table if type(table) is memoryview else _arrow(table), spec)
+            return self._upload(route, table, spec)
         except FitwellError as error:
             raise error.moved({"/spec": "", "/file": "/data"}) from None
 
@@ -89,22 +99,90 @@ class Client(Api):
         return self._post(route, *encode_multipart_formdata(parts))
 
     def _post(self, route: str, body: bytes, media_type: str = "application/json") -> Any:
+        response = self._send(route, body, media_type)
+        for attempt in range(self._retries):
+            if (wait := _wait_after(response, attempt)) is None:
+                break
+            time.sleep(wait)
+            response = self._send(route, body, media_type)
+        return self._read(response)
+
+    def _send(self, route: str, body: bytes, media_type: str) -> Any:
+        """Once only. A request that timed out may still be running, and one whose connection died
+        may be what killed the worker."""
         from urllib3.exceptions import HTTPError
 
         headers = self._headers | {"Content-Type": media_type}
         try:
-            response = self._pool.urlopen(
+            return self._pool().urlopen(
                 "POST", f"{self.url}/v1/{route}", redirect=False, body=body, headers=headers
             )
         except HTTPError as error:
             raise ConnectionError(f"No answer from {self.url}: {error}") from error
-        answered_as = response.headers.get("Content-Type", "")
-        if "json" not in answered_as:
-            raise ConnectionError(f"{self.url} answered {response.status}, but not in JSON.")
-        document = orjson.loads(response.data)
-        if answered_as.startswith("application/problem+json"):
-            raise error_from(document)
-        return document
+
+    def _read(self, response: Any) -> Any:
+        """A gateway in front of the service answers too, and often in JSON."""
+        try:
+            document = orjson.loads(response.data)
+        except orjson.JSONDecodeError:
+            document = None
+        if isinstance(document, dict):
+            if response.status == 200:
+                return document
+            if str(document.get("type")).startswith("urn:fitwell:problem:"):
+                raise error_from(document)
+        raise ConnectionError(
+            f"{self.url} answered with status {response.status}, but the answer is not Fitwell's. "
+            "Check the address, and any proxy or gateway on the way."
+        )
+
+    def _pool(self) -> Any:
+        """Each process has its own. A connection that two share gives each the other's answers."""
+        process = os.getpid()
+        if (pool := self._pools.get(process)) is None:
+            pool = self._pools.setdefault(process, self._new_pool())
+        return pool
+
+    def _new_pool(self) -> Any:
+        from urllib.request import getproxies, proxy_bypass
+
+        import urllib3
+
+        options: dict[str, Any] = {"timeout": self._timeout, "ca_certs": self._ca_file}
+        options |= {"maxsize": 16, "retries": False}
+        target, proxies = urlsplit(self.url), getproxies()
+        address = proxies.get(target.scheme) or proxies.get("all")
+        if not address or proxy_bypass(target.netloc):
+            return urllib3.PoolManager(**options)
+        proxy = urlsplit(address if "://" in address else f"http://{address}")
+        login, _, host = proxy.netloc.rpartition("@")
+        headers = urllib3.make_headers(proxy_basic_auth=unquote(login) or None)
+        return urllib3.ProxyManager(f"{proxy.scheme}://{host}", proxy_headers=headers, **options)
+
+
+def _bearer(api_key: str) -> str:
+    """Python's own refusal of a header quotes it, and with it the key."""
+    key = api_key.strip()  # one that was read from a file ends its line
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError("`api_key` must be one line of ASCII text.")
+    return f"Bearer {key}"
+
+
+def _wait_after(response: Any, attempt: int) -> float | None:
+    """The seconds until a request should be sent again, or None if it should not.
+
+    The wait doubles, and is partly random so that the clients of a busy server spread out.
+    """
+    if response.status not in _TURNED_AWAY:
+        return None
+    from urllib3 import Retry
+    from urllib3.exceptions import InvalidHeader
+
+    asked = 0.0
+    with suppress(InvalidHeader):
+        asked = Retry().get_retry_after(response) or 0.0
+    backoff = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT / 2)
+    return None if asked > _LONGEST_WAIT else asked + backoff * SystemRandom().uniform(1, 2)
 
 
 def _json(request: Any) -> bytes:
@@ -124,41 +202,34 @@ def _writable(value: Any) -> Any:
     """What the server cannot take goes as an object, which it then refuses by its place."""
     if isinstance(value, Real | Decimal):
         return float(value)
-    converted = value.tolist() if isinstance(value, np.ndarray) else plain(value)
+    converted = value.tolist() if isinstance(value, np.ndarray) else plain(value, "")
     return {} if converted is value else converted
 
 
-def _arrow(table: Any) -> memoryview:
-    import pyarrow as pa
-
-    try:
-        columns = pa.table(dict(table) if isinstance(table, Mapping) else table)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InvalidRequest(f"`data` is not a table: {error}", "/data") from None
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, columns.schema) as writer:
-        writer.write_table(columns)
-    return memoryview(sink.getvalue())
-
-
-def _arrays_as_table(route: str, request: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
-    """Large arrays as named columns, with the request that picks them. None if JSON serves."""
-    field = "points" if "points" in request else "x"
-    x = request.get(field)
+def _large_features(route: str, request: dict[str, Any]) -> dict[str, Any] | None:
+    """The columns of a large `x` by name, if a table of them would mean just what the arrays do."""
+    x = request.get("points", request.get("x"))
     if not isinstance(x, np.ndarray) or x.size < _ARROW_NUMBERS or x.ndim > 2:
         return None
-    features = x.reshape(len(x), -1).T
-    numbered = ["x"] if len(features) == 1 else [f"x{n + 1}" for n in range(len(features))]
-    model = request.get("model") if route == "predict" else None
-    names = model.get("features") if isinstance(model, dict) else request.get("feature_names")
-    names = names or numbered
-    others = {
-        name: request[name] for name in _BY_ROW if np.shape(request.get(name, 0)) == (len(x),)
-    }
-    columns = {f"{name} of the row": values for name, values in others.items()}
-    takes_a_table = route != "batch" and "series" not in request and "cluster" not in request
-    if not takes_a_table or len({*names, *columns}) != len(features) + len(others):
+    if route == "batch" or not _OF_A_TABLE.isdisjoint(request):
         return None
-    choice = dict(zip(others, columns, strict=True)) | ({} if model else {"x": names})
-    spec = {k: v for k, v in request.items() if k not in (field, "feature_names", *others)}
-    return dict(zip(names, features, strict=True)) | columns, spec | {"columns": choice}
+    # A table may have gaps, booleans and categories, where arrays are refused for them.
+    arrays = [request[name] for name in _ARRAYS if request.get(name) is not None]
+    if not all(isinstance(one, np.ndarray | float) and np.isfinite(one).all() for one in arrays):
+        return None
+    model = request.get("model")
+    if route == "predict" and (not isinstance(model, dict) or model.get("levels")):
+        return None
+    features = x.reshape(len(x), -1).T
+    names = model.get("features") if isinstance(model, dict) else request.get("feature_names")
+    names = default_names(len(features)) if names is None else names
+    if not all(map(_survives_as_header, names)) or not len(set(names)) == len(names) == len(
+        features
+    ):
+        return None
+    return dict(zip(names, features, strict=True))
+
+
+def _survives_as_header(name: Any) -> bool:
+    """A table's names are tidied, and `feature_names` are not."""
+    return isinstance(name, str) and name == unicodedata.normalize("NFC", " ".join(name.split()))

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fitwell.data import Data, Rows, require_features, require_rows
+from fitwell.data import Data, Rows, require_rows
 from fitwell.inference.predict import predict
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.kind import WORKING_VECTORS, Footprint
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.models import load_model
-from fitwell.operations.tables import with_data
+from fitwell.operations.tables import points_of, with_data
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.specs.common import Spec
@@ -45,7 +45,7 @@ def check(spec: Spec, rows: Rows, limits: Limits) -> None:
     if "residuals" in spec.include:
         limits.require("max_response_numbers", rows.n, "residuals to return", "/include")
     if (at := spec.__dict__.get("predict_at")) is not None:
-        require_features(at, len(rows.feature_names), "predict_at")
+        points_of(at, rows, "predict_at", limits)
 
 
 def complete(result: Any, spec: Spec, rows: Rows, limits: Limits) -> Any:
@@ -56,6 +56,7 @@ def complete(result: Any, spec: Spec, rows: Rows, limits: Limits) -> Any:
     if (at := spec.__dict__.get("predict_at")) is not None:
         checkpoint()
         model = load_model(result["model"], limits)
+        at = points_of(at, rows, "predict_at", limits)
         prediction = predict(model, at, limits=limits, field="predict_at")
         result["predictions"] = prediction["predictions"]
         result["warnings"] = result["warnings"] + prediction["warnings"]

@@ -12,7 +12,7 @@ from fitwell.inference.fitted import FittedModel, read_model
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.kind import WORKING_VECTORS
 from fitwell.operations.kinds import KINDS
-from fitwell.operations.tables import has_table, predict_table
+from fitwell.operations.tables import has_table, points_of, predict_table
 from fitwell.runtime.memory import reserve
 from fitwell.specs.data import required
 from fitwell.specs.models import InvertRequest, PredictRequest
@@ -38,7 +38,8 @@ def predict(request: PredictRequest, limits: Limits = DEFAULT_LIMITS) -> predict
 
     if has_table(request):
         return predict_table(request, model, limits, partial(at, field="data"))
-    return at(required("x", request.x), **request.given({"y", "sample_weight", "sigma"}))
+    x = points_of(required("x", request.x), model, "x", limits)
+    return at(x, **request.given({"y", "sample_weight", "sigma"}))
 
 
 def invert(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitwell.data import Data, make_data, require_features
+from fitwell.data import Data, make_data
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.linear.design import design_for
@@ -16,7 +16,7 @@ from fitwell.models.linear.selection.degrees import sweep_degree
 from fitwell.models.linear.selection.grids import PENALTIES
 from fitwell.models.linear.selection.sweeps import sweep_lasso, sweep_ridge
 from fitwell.operations.fit import check, complete
-from fitwell.operations.tables import needs_of, with_data
+from fitwell.operations.tables import needs_of, points_of, with_data
 from fitwell.runtime.memory import reserve
 from fitwell.specs import sweeps
 from fitwell.specs.common import Spec
@@ -80,10 +80,10 @@ def _held_out(request: sweeps.SweepRequest, spec: Spec, data: Data, limits: Limi
     try:
         if held.data is not None:
             rows = _held_out_table(request, spec, held.data, data, limits)
-        elif data.levels:
-            raise InvalidRequest("The sweep has categories, so give these rows as `data`.", "/x")
+        elif held.x is None:
+            raise InvalidRequest("`x` is required, unless `data` holds a table.", "/x")
         else:
-            x = require_features(required("x", held.x), len(data.feature_names), "x")
+            x = points_of(held.x, data, "x", limits)
             rows = make_data(x, required("y", held.y), held.sample_weight, held.sigma)
         if rows.n == 0:
             raise InvalidRequest("Every held-out row has weight 0.", "/sample_weight")

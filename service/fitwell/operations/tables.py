@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitwell.arrays import Array
-from fitwell.data import Data
+from fitwell.data import Data, Rows, require_features
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.formula import names_in
 from fitwell.inference.fitted import FittedModel
 from fitwell.inference.predict import Prediction
 from fitwell.limits import Limits
 from fitwell.operations.kinds import KINDS
+from fitwell.specs.arrays import NamedPoints
 from fitwell.specs.common import Spec
 from fitwell.specs.tables import ColumnChoice, FileOptions
 
@@ -118,6 +119,41 @@ def constants_of(request: Any) -> Mapping[str, Array]:
         for role in named & ({name, "sample_weight"} if name == "sigma" else {name}):
             raise InvalidRequest(f"Give `{name}` or `columns.{role}`, not both.", f"/{name}")
     return constants
+
+
+def points_of(
+    at: Array | NamedPoints, fitted: Rows | FittedModel, field: str, limits: Limits
+) -> Array:
+    """The points in a request's `field`, as rows of a fit's features."""
+    features, levels = fitted.feature_names, fitted.levels
+    if not isinstance(at, NamedPoints):
+        for name in levels:
+            raise InvalidRequest(
+                f"`{field}` holds only numbers, but `{name}` is a category. Give the points as a "
+                "table, with a column for each feature.",
+                f"/{field}",
+            )
+        return require_features(at, len(features), field)
+
+    from fitwell.tables.choice import Needs, match
+    from fitwell.tables.names import listed
+    from fitwell.tables.rows import select
+    from fitwell.tables.sources import open_table
+
+    try:
+        table = open_table(at.columns, FileOptions(), limits)
+        choice = match(table, None, Needs(("x",)), features, levels)
+        pairs = zip(features, choice["x"], strict=True)
+        known = {index: levels[name] for name, index in pairs if name in levels}
+        return select(table, choice, False, {}, known).data.x
+    except FitwellError as error:
+        if error.field != "columns":
+            raise error.moved({"/data": f"/{field}"}) from None
+        raise InvalidRequest(
+            f"`{field}` needs one column for each of the fit's features, {listed(features)}. Its "
+            f"columns are {listed(table.names)}.",
+            f"/{field}",
+        ) from None
 
 
 def predict_table(

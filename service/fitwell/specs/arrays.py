@@ -1,5 +1,6 @@
 """The fields that hold data. Whatever their source, they leave here as finite float64 arrays."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
@@ -7,7 +8,7 @@ from numbers import Real
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator, PlainSerializer, PlainValidator
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 from fitwell.arrays import Array, Indices
@@ -19,6 +20,7 @@ from fitwell.specs.flaws import Flawed
 _NOT_A_NUMBER = "must be a number, not null, NaN, infinity, text, a boolean or a list"
 _FLOAT64 = np.dtype(np.float64)
 _PIECE = 2**20
+_Cell: TypeAlias = float | str | bool | None
 
 
 def flaw(rule: str, *path: int) -> PydanticCustomError:
@@ -150,6 +152,8 @@ def _as_codes(value: Any) -> Indices:
     if not isinstance(value, list):
         value = np.asarray(value)
         if value.ndim == 1 and value.dtype.kind in "biuf" and np.isfinite(value).all():
+            if value.dtype.kind == "f" and (vague := abs(value) >= LARGEST_INTEGER).any():
+                raise flaw("must be text, since numbers from 2^53 up run together", *_first(vague))
             return np.unique(value, return_inverse=True)[1].astype(np.int64)
         if value.ndim != 1:
             raise flaw("must be a list of labels")
@@ -160,11 +164,34 @@ def _as_codes(value: Any) -> Indices:
     return np.array([codes.setdefault(label, len(codes)) for label in value], np.int64)
 
 
+@dataclass(frozen=True)
+class NamedPoints:
+    """Points as a table, whose columns are matched to a fit's features by their names."""
+
+    columns: dict[str, Any]
+
+    def __len__(self) -> int:
+        return max((len(one) for one in self.columns.values() if isinstance(one, Sized)), default=0)
+
+
+def _as_points(value: Any) -> Array | NamedPoints:
+    return NamedPoints(value) if isinstance(value, dict) else FEATURES.check(value)
+
+
+def _as_sent(points: Array | NamedPoints) -> Any:
+    return points.columns if isinstance(points, NamedPoints) else points
+
+
 COLUMN, FEATURES = Numbers(), Numbers(rows=True)
 
 Column: TypeAlias = Annotated[Array, COLUMN]
 ColumnOrNumber: TypeAlias = Annotated[Array, Numbers(single=True)]
 Features: TypeAlias = Annotated[Array, FEATURES]
+Points: TypeAlias = Annotated[
+    Array | NamedPoints,
+    PlainValidator(_as_points, json_schema_input_type=Features | dict[str, list[_Cell]]),
+    PlainSerializer(_as_sent, Any),
+]
 Integers: TypeAlias = Annotated[Indices, Numbers(integers=True), AfterValidator(_as_integers)]
 Labels: TypeAlias = Annotated[
     Indices, PlainValidator(_as_codes, json_schema_input_type=list[str] | list[float])

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field
 
-from fitwell.specs.arrays import Features
+from fitwell.specs.arrays import Points
 from fitwell.specs.base import Level, Positive, Schema, by_name
 
 Loss: TypeAlias = Literal["squared", "huber", "cauchy", "bisquare"]
@@ -21,8 +21,9 @@ class Spec(Schema):
 
 
 class Predicting(Schema):
-    predict_at: Features | None = None
-    """Points shaped like `x`. The response gains `predictions`."""
+    predict_at: Points | None = None
+    """Points shaped like `x`, or a table with a column for each feature. The response gains
+    `predictions`."""
 
 
 class Confident(Schema):

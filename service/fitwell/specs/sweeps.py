@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
 from pydantic import model_validator
 
 from fitwell.arrays import Array
-from fitwell.specs.arrays import Column, Features, Numbers
+from fitwell.specs.arrays import Column, Numbers, Points
 from fitwell.specs.base import Nonnegative
 from fitwell.specs.common import Spec
 from fitwell.specs.data import CurveData, Weighted
@@ -32,8 +32,8 @@ Penalties: TypeAlias = Annotated[Array, Numbers(least=0)]
 class Validation(Weighted):
     """A held-out set: `x` and `y`, or `data` if the sweep has a table."""
 
-    x: Features | None = None
-    """Points shaped like the sweep's `x`."""
+    x: Points | None = None
+    """Points shaped like the sweep's `x`, or a table with a column for each feature."""
     y: Column | None = None
     """One number for each row of `x`."""
     data: Annotated[Any, TableFields.model_fields["data"]] = None

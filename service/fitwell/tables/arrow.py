@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitwell.errors import FitwellError, InvalidFile
+from fitwell.frames import days
 from fitwell.runtime.memory import reserve
-from fitwell.tables.cells.dates import days
 from fitwell.tables.names import shown
 from fitwell.tables.table import TEXT_REMEDY, ColumnType, Table
 
@@ -98,25 +98,6 @@ def as_float(column: pa.Array) -> pa.Array:
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # the direct cast can miss by a unit in the last place
     return column.cast(pa.float64(), safe=False)
-
-
-def pandas_index(schema: pa.Schema, rows: int) -> tuple[list[str], dict[str, range]]:
-    """The fields that hold a data frame's index, and a named range, which pandas only describes."""
-    try:
-        levels = list(schema.pandas_metadata["index_columns"])
-        ranges = {
-            str(level["name"]): range(level["start"], level["stop"], level["step"])
-            for level in levels
-            if isinstance(level, dict) and level["name"] is not None
-        }
-        ranges = {name: values for name, values in ranges.items() if len(values) == rows}
-    except (TypeError, KeyError, ValueError, OverflowError):
-        return [], {}
-    return [level for level in levels if isinstance(level, str)], ranges
-
-
-def range_column(values: range) -> pa.ChunkedArray:
-    return pa.chunked_array([values.start + float(values.step) * np.arange(len(values))])
 
 
 def _decoded(column: pa.DictionaryArray) -> pa.Array:

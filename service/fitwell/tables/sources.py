@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fitwell.errors import InvalidRequest
+from fitwell.frames import columns_of
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
@@ -49,10 +50,10 @@ def open_table(source: Any, options: FileOptions, limits: Limits) -> Table:
     if isinstance(source, bytes | bytearray | memoryview):
         table = _open_file(memoryview(source), options, limits)
     else:
-        from fitwell.tables.frames import frame_table
+        from fitwell.tables.frames import FrameTable
 
         _refuse_options(options, _ALL_OPTIONS, "columns in `data`")
-        table = frame_table(source)
+        table = FrameTable(columns_of(source), InvalidRequest)
     if table.n == 0:
         raise table.refusal("The table has no rows of data.")
     return table

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from fitwell.arrays import Indices
 from fitwell.errors import FitwellError, InvalidFile
+from fitwell.frames import as_text as as_text
 from fitwell.specs.tables import RowsRead
 from fitwell.tables.names import distinct_names, is_unnamed, shown
 
@@ -131,12 +132,3 @@ class Table(ABC):
     def bad_cell(self, row: int, index: int, fault: str) -> FitwellError:
         name = self.names[index]
         return self.error(f"{self.place(row)}, column {shown(name)}: {fault}", "/data", column=name)
-
-
-def as_text(value: Any) -> str:
-    """A value as a label. JSON has one kind of number, so 4.0 is `4`."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
-    return str(value).removesuffix(" 00:00:00")

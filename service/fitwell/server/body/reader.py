@@ -31,6 +31,13 @@ _MIXED_BYTES = 2**20
 _BYTES_PER_BYTE, _BYTES_PER_SLOT, _BYTES_PER_ITEM = 30, 700, 64
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _COMMA = re.compile(b",")
+_TABLES = (
+    ("data",),
+    ("predict_at",),
+    ("spec", "predict_at"),
+    ("validation", "x"),
+    ("validation", "data"),
+)
 _RULES = {
     scan.EMPTY: "must not be empty",
     scan.NOT_A_NUMBER: "must be a number, not null, NaN, text, a boolean or a list",
@@ -161,10 +168,13 @@ def _slot_values(
 
 def _read_columns(request: dict[str, Any]) -> None:
     """A table's columns, and the labels of clusters, may hold more than numbers at any length."""
-    if type(table := request.get("data")) is dict:
-        for name, column in table.items():
+    for place in _TABLES:
+        table: Any = request
+        for key in place:
+            table = table.get(key) if type(table) is dict else None
+        for name, column in table.items() if type(table) is dict else ():
             if type(column) is _Unread:
-                table[name] = _read_column(column, "data", name)
+                table[name] = _read_column(column, *place, name)
     if type(labels := request.get("cluster")) is _Unread:
         request["cluster"] = _read_column(labels, "cluster")
 

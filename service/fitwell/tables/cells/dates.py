@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitwell.arrays import Array, Indices
+from fitwell.frames import SECONDS_A_DAY, days
 from fitwell.specs.tables import DateOrder
 from fitwell.tables.cells.grid import trimmed
 
-SECONDS_A_DAY = 86_400
 # Two-digit years from this one on are in the 1900s, as in POSIX.
 CENTURY_PIVOT = 69
 
@@ -79,16 +79,6 @@ def read_dates(text: pa.Array, order: DateOrder | None) -> Array:
             result[left[found]] = _days_from_fields(fields.drop_null())
             left = left[~found]
     return result
-
-
-def days(times: pa.Array) -> Array:
-    """Arrow's dates, timestamps, times and durations as days, and NaN for a null."""
-    if pa.types.is_date(times.type):
-        times = times.cast(pa.timestamp("ms"))
-    per_day = SECONDS_A_DAY * 1000 ** ("s", "ms", "us", "ns").index(times.type.unit)
-    counts = times.view(pa.int32() if times.type.bit_width == 32 else pa.int64()).cast(pa.int64())
-    whole, rest = np.divmod(np.asarray(counts.fill_null(0)), per_day)
-    return np.where(np.asarray(counts.is_null()), np.nan, whole + rest / per_day)
 
 
 def _days_from_fields(fields: pa.StructArray) -> Array:

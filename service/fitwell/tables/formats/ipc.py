@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from fitwell.errors import InvalidFile
+from fitwell.errors import InvalidFile, InvalidRequest
+from fitwell.frames import NOT_A_FILE, arrow_columns
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.tables.formats.parquet import damage_refused
-from fitwell.tables.frames import FrameTable, from_arrow
+from fitwell.tables.frames import FrameTable
 
 # The places of fields in the tables of Arrow's Message.fbs and File.fbs.
 _HEADER, _DATA, _BUFFERS, _COMPRESSION = 2, 1, 2, 3
@@ -31,7 +32,8 @@ def read_ipc(content: memoryview, limits: Limits) -> FrameTable:
         table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source).read_all()
         limits.require("max_cells", table.num_rows * table.num_columns, "cells", "/data")
         table.validate(full=True)  # the reader trusts the offsets in a column
-        return from_arrow(table, InvalidFile)
+        error = InvalidRequest if NOT_A_FILE in (table.schema.metadata or ()) else InvalidFile
+        return FrameTable(arrow_columns(table), error)
 
 
 def _stream_messages(source: pa.Buffer) -> Iterator[tuple[pa.Message, pa.Buffer]]:

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fitwell.errors import InvalidFile
+from fitwell.frames import pandas_index, range_column
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
-from fitwell.tables.arrow import ArrowTable, is_empty, pandas_index, range_column, type_of
+from fitwell.tables.arrow import ArrowTable, is_empty, type_of
 from fitwell.tables.names import shown
 
 # Read through a buffer of this size, a column never needs its whole row group in memory.
