@@ -44,10 +44,12 @@ class OlsRequest(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -263,10 +265,12 @@ class RidgeRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -361,10 +365,12 @@ class LassoRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -478,10 +484,12 @@ class ElasticNetRequest(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -676,6 +684,8 @@ class NonlinearFit(Fit):
     """Where the start of the returned fit came from: `given` or `searched`."""
     rss: float | None
     """The weighted sum of the squared residuals."""
+    from_start: AbandonedMinimum
+    """With the warning `start_abandoned`: the minimum that `initial` led to."""
     alternatives: list[dict[str, float]]
     """With the warning `not_unique`: other values of the parameters that give the same
     curve."""
@@ -693,6 +703,10 @@ class Derived(Members):
     value: float | None
     std_error: float | None
     """By the delta method. Null if it depends on a parameter that has none."""
+
+class AbandonedMinimum(Members):
+    parameters: dict[str, float]
+    rss: float
 
 class LineRequest(TypedDict, total=False):
     """Minimises the squared orthogonal distances of points from a line, in 2-D or 3-D."""
@@ -1329,10 +1343,12 @@ class RidgeSweepRequest(TypedDict, total=False):
     data: Any
     """A table, as columns by name, instead of the arrays."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -1417,10 +1433,12 @@ class LassoSweepRequest(TypedDict, total=False):
     data: Any
     """A table, as columns by name, instead of the arrays."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -1538,10 +1556,12 @@ class OlsSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -1670,10 +1690,12 @@ class OlsSpecMembers(Members):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: list[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: NDArray[np.float64] | dict[str, NDArray[np.float64]] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -1950,6 +1972,8 @@ class GlobalRequest(TypedDict, total=False):
     """The data sets to fit, unless `data` holds a table."""
     x: ArrayLike | None
     """Serves each series that has no `x`."""
+    y: ArrayLike | None
+    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Sequence[str] | None
     """Serves each series that has no `feature_names`."""
     shared: Required[Sequence[str]]
@@ -2089,6 +2113,8 @@ class BatchRequest(TypedDict, total=False):
     """The data sets to fit, unless `data` holds a table."""
     x: ArrayLike | None
     """Serves each series that has no `x`."""
+    y: ArrayLike | None
+    """Instead of `series`: a row of readings for each series, all at the same `x`."""
     feature_names: Sequence[str] | None
     """Serves each series that has no `feature_names`."""
 
@@ -2100,10 +2126,12 @@ class RidgeSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2141,10 +2169,12 @@ class LassoSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2183,10 +2213,12 @@ class ElasticNetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2367,10 +2399,12 @@ class OlsFileSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2424,10 +2458,12 @@ class RidgeFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2487,10 +2523,12 @@ class LassoFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2551,10 +2589,12 @@ class ElasticNetFileSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2943,10 +2983,12 @@ class OlsDatasetSpec(TypedDict, total=False):
     )
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -2984,10 +3026,12 @@ class RidgeDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -3031,10 +3075,12 @@ class LassoDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""
@@ -3079,10 +3125,12 @@ class ElasticNetDatasetSpec(TypedDict, total=False):
     include: Sequence[Literal["residuals", "trace"]] | None
     """Extra members of the response."""
     degree: int | None
-    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1."""
+    """Fit the powers of each feature, and their cross terms, up to this degree. Default 1.
+    Degree 0 gives the weighted mean."""
     terms: Sequence[str] | None
     """Instead of `degree`: expressions in the features, such as `log(carat)`, `cut` and
-    `log(carat)*cut`. A category gives a term for each of its levels but the first."""
+    `log(carat)*cut`. A category gives a term for each of its levels, but for the first
+    where other terms span it. A sum is one term only in brackets: `(a + b)`."""
     predict_at: ArrayLike | Mapping[str, ArrayLike] | None
     """Points shaped like `x`, or a table with a column for each feature. The response gains
     `predictions`."""

@@ -7,6 +7,8 @@ The library and `Client` both start from what `as_request` gives. Arrow is slow 
 import os
 from collections.abc import Mapping, Set
 from datetime import date, timedelta
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -156,10 +158,21 @@ def plain(value: Any, pointer: str) -> Any:
         return value.item()
     if isinstance(value, list | tuple | range | Set):
         items = list(value)
-        if items and isinstance(items[0], Mapping):
+        if items and isinstance(items[0], Mapping) and not _are_plain(items):
             return [plain(item, f"{pointer}/{index}") for index, item in enumerate(items)]
         return _times(items) if items and isinstance(items[0], _TIMES) else items
     return _array(value) if hasattr(value, "__array__") else value
+
+
+def _are_plain(objects: list[Any]) -> bool:
+    """Whether many series need no conversion. Asking each in Python would outlast their fits."""
+    if set(map(type, objects)) != {dict}:
+        return False
+    values = list(chain.from_iterable(map(dict.values, objects)))
+    if not set(map(type, values)) <= _UNCHANGED | {list, np.ndarray}:
+        return False
+    arrays = filter(np.ndarray.__instancecheck__, values)
+    return set(map(attrgetter("dtype"), arrays)) <= {_FLOAT64}
 
 
 def _array(value: Any) -> Any:

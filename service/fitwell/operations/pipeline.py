@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from fitwell.data import Chunk, Data, Rows, Source, require_features, require_rows
+from fitwell.data import Chunk, Data, Rows, Source, require_rows
 from fitwell.errors import FitwellError, TooLarge
 from fitwell.inference.predict import predict
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.kind import WORKING_VECTORS, Footprint, Kind, Plan
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.models import load_model
+from fitwell.operations.tables import points_of
 from fitwell.results.fits import Fits, Results
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
@@ -176,12 +177,13 @@ def check(spec: Spec, chunk: Chunk, limits: Limits) -> None:
     if "residuals" in spec.include:
         limits.require("max_response_numbers", chunk.rows.n, "residuals to return", "/include")
     if (at := spec.__dict__.get("predict_at")) is not None:
-        require_features(at, len(chunk.rows.feature_names), "predict_at")
+        points_of(at, chunk.rows, "predict_at", limits)
 
 
 def complete(fits: Fits, spec: Spec, chunk: Chunk, limits: Limits) -> None:
     """Add what no kind needs to know of: values at other points, and the rows of weight 0."""
     if (at := spec.__dict__.get("predict_at")) is not None:
+        at = points_of(at, chunk.rows, "predict_at", limits)
         for series in fits.fitted():
             checkpoint()
             try:
