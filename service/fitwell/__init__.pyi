@@ -1886,7 +1886,7 @@ class Prediction(results.Prediction):
     rows_read: RowsRead
     dropped_rows: int
     predictions: NDArray[np.float64]
-    """One for each point. Null where the curve is undefined or overflows."""
+    """One for each point. Null where the curve is undefined, overflows or is undetermined."""
     lower: NDArray[np.float64]
     """With `interval`: its lower end at each point."""
     upper: NDArray[np.float64]
@@ -1896,7 +1896,8 @@ class Prediction(results.Prediction):
     r2: float | None
     """With `y`: R² on these points."""
     warnings: list[FitWarning]
-    """`extrapolation` when a point lies outside the fitted range."""
+    """`extrapolation` when a point lies outside the fitted range, and `rank_deficient` when
+    the data do not determine the curve at one."""
 
 class InvertRequest(TypedDict, total=False):
     """Finds the x at which a model of one feature takes each y, with its interval."""

@@ -26,7 +26,7 @@ class Prediction(FromTable):
     """A model's values at new points."""
 
     predictions: GappedVector
-    """One for each point. Null where the curve is undefined or overflows."""
+    """One for each point. Null where the curve is undefined, overflows or is undetermined."""
     lower: NotRequired[GappedVector]
     """With `interval`: its lower end at each point."""
     upper: NotRequired[GappedVector]
@@ -36,7 +36,8 @@ class Prediction(FromTable):
     r2: NotRequired[Maybe]
     """With `y`: R² on these points."""
     warnings: list[FitWarning]
-    """`extrapolation` when a point lies outside the fitted range."""
+    """`extrapolation` when a point lies outside the fitted range, and `rank_deficient` when the
+    data do not determine the curve at one."""
 
 
 @np.errstate(all="ignore")
@@ -58,6 +59,9 @@ def predict(
     weighted = sample_weight is not None or sigma is not None
     weights = row_weights(sample_weight, sigma, len(x)) if weighted else None
     values, warnings = _evaluate(model, x, field)
+    if (undetermined := model.undetermined(x)) is not None and undetermined.any():
+        values[undetermined] = np.nan
+        warnings.insert(0, _undetermined(int(undetermined.sum()), len(x), field))
     result: Prediction = {"predictions": values, "warnings": warnings}
     if y is not None:
         require_length("y", y, len(x))
@@ -69,6 +73,16 @@ def predict(
         reach = model.critical_value(level) * errors
         result["lower"], result["upper"] = values - reach, values + reach
     return result
+
+
+def _undetermined(count: int, points: int, field: str) -> FitWarning:
+    message = (
+        f"The data do not determine the curve at {count:,} of the {points:,} points in `{field}`, "
+        "so those predictions are null. Some terms depend on each other in the fitted rows but "
+        "not there, as at a combination of levels that never occurred. Add such rows to the fit, "
+        "or remove the terms that its `rank_deficient` warning names."
+    )
+    return {"code": "rank_deficient", "message": message}
 
 
 def _curve_errors(model: FittedModel, x: Array) -> Array:

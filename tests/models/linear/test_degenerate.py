@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import stats
 from sklearn.preprocessing import PolynomialFeatures
 
+import fitwell
 from fitwell.errors import DegenerateData
-from tests.models.linear.calls import codes, coefficients, curve, fit, predict, regression, sweep
+from tests.models.linear.calls import codes, coefficients, fit, predict, regression, sweep
 
 close = partial(np.testing.assert_allclose, rtol=1e-8, atol=1e-11)
 KINDS = {"ols": {}, "ridge": {"tau": 1.0}, "lasso": {"mu": 0.1}}
@@ -70,12 +72,29 @@ def test_nearly_dependent_terms_are_named():
 def test_a_curve_has_a_variance_only_where_the_data_determine_it():
     x, y = np.repeat([10.0, 20, 40], 4), regression(12, 1)[1]
     result = fit("ols", x, y, degree=3)
-    at_levels = result["mse"] * 12 / 9 / 4
-    close(
-        curve(result).std_errors(np.array([[10.0], [30], [40]])) ** 2,
-        [at_levels, np.nan, at_levels],
-    )
-    close(predict(result, [30]), np.polyval(coefficients(result)[::-1], 30))
+    found = fitwell.predict(result["model"], x=[10, 30, 40], interval="confidence")
+    close(found.predictions, [y[:4].mean(), np.nan, y[8:].mean()])
+    reach = stats.t.ppf(0.975, 9) * np.sqrt(result["mse"] * 12 / 9 / 4)
+    close(found.upper - found.predictions, [reach, np.nan, reach])
+    assert codes(found.response) == ["rank_deficient"]
+
+
+@pytest.mark.parametrize("options", [("ols", {}), ("ridge", {"tau": 0}), ("lasso", {"mu": 0})])
+@pytest.mark.parametrize("name", dependent_designs())
+def test_only_the_predictions_that_the_data_leave_open_are_null(name, options):
+    x, degree, undetermined = dependent_designs()[name]
+    y, astray = regression(len(x), 3)[1], x[0].copy()
+    astray[undetermined[0]] += 0.01 * (np.ptp(x[:, undetermined[0]]) or 1)
+    at = np.vstack([x, x.mean(axis=0) if degree == 1 else x[0], astray])
+    found = fitwell.fit(options[0], x=x, y=y, degree=degree, predict_at=at, **options[1])
+    assert np.isnan(found.predictions).tolist() == [False] * (len(x) + 1) + [True]
+
+
+def test_a_feature_that_varies_only_by_rounding_is_predicted_at_its_value():
+    x, y, _ = regression(30, 1)
+    x = np.c_[x, np.where(np.arange(30) % 2, 0.1 + 0.2, 0.3)]
+    found = fitwell.fit("ols", x=x, y=y, predict_at=[x[0], x[1], [x[0, 0], 0.31]])
+    assert np.isnan(found.predictions).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize("mu", [1e-14, 1e-160])

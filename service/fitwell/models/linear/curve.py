@@ -16,12 +16,15 @@ from fitwell.limits import Limits
 from fitwell.models.linear.design import Design, design_of
 from fitwell.models.linear.design.evaluation import curve_at, functions_at
 from fitwell.models.linear.design.terms import Coding
-from fitwell.models.linear.passes import PIECE_CELLS
+from fitwell.models.linear.passes import PIECE_CELLS, Mask
 from fitwell.numerics.ranges import all_finite
+from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 
 # Where the parts of the null function cancel to less than this, the data determine the curve.
 _DETERMINED = 1e-6
+# A range is widened by this share of its ends, so that of a constant feature exceeds its rounding.
+_WIDENED = 1e-8
 
 
 @dataclass(slots=True)
@@ -59,12 +62,39 @@ class LinearCurve:
             functions = functions_at(design.variables_at(x[span]), design.layout, self.knots)
             parts = spread @ functions
             np.einsum("ij,ij->j", parts, parts, out=out[span])
-            if self.null is not None:
-                whole = abs(self.null) @ abs(functions)
-                out[span][abs(self.null @ functions) > _DETERMINED * whole] = np.nan
 
         parallel_map(fill, spans(len(x), 64 + PIECE_CELLS // (8 * (design.count + self.size))))
         return self.deviation * np.sqrt(out)
+
+    @np.errstate(all="ignore")
+    def undetermined(self, x: Array, low: Array, high: Array) -> Mask | None:
+        """The points at which other weights, which fit equally well, give another value.
+
+        `low` and `high` are the ranges of the fitted features. None if the terms are independent.
+        """
+        if (null := self.null) is None:
+            return None
+        design, knots = self.design, self.knots
+
+        def size_at(points: Array) -> Array:
+            functions = functions_at(design.variables_at(points), design.layout, knots)
+            sizes: Array = abs(null) @ abs(functions)
+            return sizes
+
+        # At the mean of the data every part of the null function is a rounding error, so its
+        # value is also set against the size of its parts at the corners of the data.
+        margin = _WIDENED * np.maximum(abs(low), abs(high))
+        margin[[position for position, _ in design.features.levels]] = 0.0
+        corners = size_at(np.array([low - margin, high + margin]))
+        floor = corners[np.isfinite(corners)].max(initial=0.0)
+        values = abs(LinearCurve(design, knots, null).values(x))
+        found: Mask = values > _DETERMINED * floor
+        suspects = np.flatnonzero(found)
+        for span in spans(len(suspects), 1 + PIECE_CELLS // design.layout.size):
+            checkpoint()
+            rows = suspects[span]
+            found[rows] = values[rows] > _DETERMINED * size_at(x[rows])
+        return found
 
     def is_finite(self) -> bool:
         return all_finite(self.coefficients) and (self.null is None or all_finite(self.null))

@@ -114,7 +114,8 @@ def penalised_result(
     factor = problem.factor
     result = linear_result(spec.kind, rows, factor, solution.fits, solution.solver, spec.include)
     if unpenalised and factor.rank < factor.count:
-        dependent = undetermined(factor, null_function(factor))
+        result["model"]["curve"]["null"] = null = null_function(factor)
+        dependent = undetermined(factor, null)
         result["warnings"].insert(0, rank_warning(factor, dependent))
     elif spec.penalty_factors:
         result["warnings"][:0] = _dependent_free_terms(problem)
