@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import os
 import sys
 from pathlib import Path
@@ -19,7 +20,19 @@ _BESIDE_SPEC = ("data", "shared")
 
 
 def main() -> None:
-    options = vars(_parser().parse_args())
+    """Set the process up for the command, and run it."""
+    if sys.argv[1:2] == ["fit"]:
+        # Most of a fit's run is importing, which makes many objects and hardly any garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+    # Windows writes to a file or a pipe in a code page, which lacks `─`, `χ²` and most names.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    run(sys.argv[1:])
+
+
+def run(arguments: list[str]) -> None:
+    options = vars(_parser().parse_args(arguments))
     command = options.pop("command")
     try:
         command(**options)
@@ -75,9 +88,6 @@ class _Version(argparse.Action):
 
 
 def _fit(file: str, spec: str, json: bool, plot: Path | None, **flags: Any) -> None:
-    # Most of a run is importing, which makes many objects and hardly any garbage.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     request = _request(spec, **flags)
     request["data"] = sys.stdin.buffer.read() if file == "-" else Path(file)
     columns = request.get("columns")
