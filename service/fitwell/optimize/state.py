@@ -102,6 +102,7 @@ class Weighting:
     estimating: bool  # sigma follows the residuals
     guarded: bool  # weights come from the larger of y and the curve
     floor: float  # of the variance of a count, while guarded
+    slack: float  # unless 0, how far a curve of counts may dip below 0 at little cost
     frozen: bool  # weights stay those of the `anchor`
     describing: bool  # the next pass also describes the rows
 

@@ -7,6 +7,9 @@ has its vertex at f = 0: a wall that the optimiser can see, and so slide along.
 
 The floor is lowered by stages, as in a penalty method. A curve that met the last one too early
 would be slow to leave it, since a step changes f only in proportion to f.
+
+Profiles need the true cost wherever f > 0. So with a `slack`, an empty bin keeps its deviance 2f,
+and a curve below 0 pays the quadratic penalty f²/slack as well.
 """
 
 import math
@@ -44,11 +47,19 @@ def score_counts(
     total = squares = 0.0
     for i in range(len(y)):
         weight, f = roots[i] * roots[i], curve[i]
+        if weighting.slack and not y[i]:
+            slack = weighting.slack / weight
+            below, spread = min(f, 0.0), math.sqrt(max(f, slack))
+            sums.floored += f < 0.0
+            total += weight * (2.0 * f + below * below / slack)
+            residuals[i], roots[i] = -roots[i] * spread * (1.0 + below / slack), roots[i] / spread
+            squares += residuals[i] * residuals[i]
+            continue
         floor = weighting.floor if weighting.guarded else 0.0 if y[i] else FLOOR
         variance = max(f, floor / weight if weight > 1.0 else floor)
         if not variance > 0.0:
             return math.nan
-        sums.floored += f < (variance if weighting.guarded else _NEAR_FLOOR)
+        sums.floored += f < (variance if weighting.guarded or weighting.slack else _NEAR_FLOOR)
         below = (variance - f) * (2.0 * y[i] - f - variance) / variance if f < variance else 0.0
         total += weight * (_deviance(y[i], variance) + below)
         # However the two share the weight, their product is the gradient.

@@ -106,7 +106,7 @@ def first_stage(objective: Objective, weighting: Weighting, sigma: float) -> Non
     """`sigma` is that of an earlier fit, or 0."""
     weighting.noise, weighting.sigma = objective.noise, objective.sigma or sigma
     weighting.guarded, weighting.frozen = objective.noise != Noise.CONSTANT, False
-    weighting.floor = FIRST_FLOOR
+    weighting.floor, weighting.slack = FIRST_FLOOR, 0.0
     loss, known = objective.loss, objective.loss_scale or objective.sigma
     weighting.estimating = loss != Loss.SQUARED and not known
     if weighting.estimating:
