@@ -9,18 +9,23 @@ from scipy.optimize import brentq, least_squares
 
 import fitwell
 from fitwell.errors import FitwellError
-from fitwell.models.curves.shared.fit import fit_global
 from fitwell.runtime import threads
 from fitwell.runtime.deadline import Deadline, Interrupted
-from tests.models.curves.curves import DECAY, LOGISTIC, PEAK, SATURATION, codes, data_of, fit
-from tests.specs import formula_spec
+from tests.models.curves.curves import DECAY, LOGISTIC, PEAK, SATURATION, codes, fit
 
 
 def fit_all(formula, tables, shared, own=None, **options):
-    """`tables` are the arguments of `data_of`, and `own` maps a series' index to its options."""
-    series = [(data_of(*table), (own or {}).get(g, {})) for g, table in enumerate(tables)]
-    ids = [chr(ord("A") + g) if g < 26 else g for g in range(len(series))]
-    return fit_global(formula_spec(formula, **options), series, ids, shared)
+    """Each table is `x`, `y` and perhaps weights and `sigma`. `own` has options by series."""
+    fields = "x", "y", "sample_weight", "sigma"
+    series = [
+        {"id": chr(ord("A") + g) if g < 26 else g}
+        | {name: values for name, values in zip(fields, table, strict=False) if values is not None}
+        | (own or {}).get(g, {})
+        for g, table in enumerate(tables)
+    ]
+    bounds = {name: {"min": a, "max": b} for name, (a, b) in options.pop("bounds", {}).items()}
+    spec = ({"formula": formula} if formula else {}) | options | {"bounds": bounds}
+    return fitwell.fit("global", spec=spec, series=series, shared=shared).to_dict()
 
 
 def family(curve, shared, count=4, n=30, noise=0.05, seed=0):
@@ -119,6 +124,12 @@ def test_puromycin_with_one_km():
     apart = sum(fit(SATURATION.formula, *table)["rss"] for table in tables)
     f = (joint.rss - apart) / (apart / 19)
     assert result["sharing_test"] == pytest.approx({"f": f, "p_value": stats.f.sf(f, 1, 19)})
+
+
+def test_sharing_what_plainly_differs_is_rejected():
+    tables, _ = family(SATURATION, "v")
+    assert codes(fit_all(SATURATION.formula, tables, ["v"])) == []
+    assert codes(fit_all(SATURATION.formula, tables, ["v", "k"])) == ["sharing_rejected"]
 
 
 def test_limits_are_those_of_the_joint_profile():
@@ -274,7 +285,7 @@ def test_a_shared_parameter_that_slides_to_a_limit_is_named(initial):
     options = {"preset": "5pl", "weighting": "1/y^2", "intervals": "linear", "initial": initial}
     result = fit_all(None, tables, ["slope", "asymmetry"], **options)
     assert (result["stop_reason"], codes(result)[0]) == ("negligible_gain", "not_identifiable")
-    assert np.isnan(result["std_errors"]["asymmetry"])
+    assert result["std_errors"]["asymmetry"] is None
     assert result["parameters"]["slope"] == pytest.approx(0.82638, abs=1e-5)
 
 
@@ -291,7 +302,7 @@ def test_a_shared_parameter_that_the_others_make_up_for_is_named():
     assert codes(result) == ["not_identifiable"]
     own = result["series"][1]
     assert own["parameters"]["k"] == pytest.approx(alone["k"], rel=1e-8)
-    assert [name for name, error in own["std_errors"].items() if np.isnan(error)] == ["g", "v"]
+    assert [name for name, error in own["std_errors"].items() if error is None] == ["g", "v"]
 
 
 def test_a_shared_break_may_end_on_a_row():
@@ -315,14 +326,15 @@ def test_bounds_hold_for_shared_and_own_parameters():
 
 def test_a_series_may_fix_its_own_parameter_or_a_shared_one():
     tables, truths = family(DECAY, "b")
-    own = {1: {"fixed": {"c": 1.0}}, 3: {"fixed": {"b": 0.5}, "initial": {"a": 2.0}}}
+    level = truths[1]["c"]
+    own = {1: {"fixed": {"c": level}}, 3: {"fixed": {"b": 0.5}, "initial": {"a": 2.0}}}
     result = fit_all(DECAY.formula, tables, ["b"], own)
     del truths[1]["c"], truths[3]["b"]
-    joint = Joint(lambda x, a, b=0.5, c=1.0: DECAY.function(x, a, b, c), tables, "b", truths)
+    joint = Joint(lambda x, a, b=0.5, c=level: DECAY.function(x, a, b, c), tables, "b", truths)
     joint.check(result)
     assert (result["dof"], result["warnings"]) == (joint.dof, [])
     assert result["series"][3]["parameters"]["b"] == 0.5
-    assert np.isnan(result["series"][3]["std_errors"]["b"])
+    assert result["series"][3]["std_errors"]["b"] is None
 
 
 def test_weights_from_the_curve_settle_where_refitting_does():
@@ -357,7 +369,7 @@ def test_errors_in_x_go_with_sharing():
 def test_a_deadline_leaves_the_best_shared_values():
     ticks, tables = iter(range(10**6)), family(DECAY, "b")[0]
     with pytest.raises(Interrupted) as caught:
-        Deadline(6, clock=lambda: next(ticks)).run(
+        Deadline(10, clock=lambda: next(ticks)).run(
             lambda: fit_all(DECAY.formula, tables, ["b"], initial=DECAY.start)
         )
     assert caught.value.best["parameters"] == pytest.approx({"b": 0.7}, rel=0.2)
@@ -369,10 +381,10 @@ def test_a_deadline_leaves_the_best_shared_values():
         ([], {}, "/shared"),
         (["b", "z"], {}, "/shared/1"),
         (["b"], {"fixed": {"b": 1}}, "/shared/0"),
-        (["b"], {"method": "gauss-newton"}, "/method"),
-        (["b"], {"include": ["trace"]}, "/include"),
-        (["b"], {"derived": {"r": "a[A]/c"}}, "/derived/r"),
-        (["b"], {"search": "never"}, "/initial"),
+        (["b"], {"method": "gauss-newton"}, "/spec/method"),
+        (["b"], {"include": ["trace"]}, "/spec/include"),
+        (["b"], {"derived": {"r": "a[A]/c"}}, "/spec/derived/r"),
+        (["b"], {"search": "never"}, "/spec/initial"),
         (["b"], {"own": {2: {"initial": {"z": 1}}}}, "/series/2/initial/z"),
     ],
 )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,10 +25,13 @@ from fitwell.optimize.solution import SOLUTIONS, Solution, Solutions, conclude, 
 from fitwell.optimize.solve import add_summary, advance_with, drive, resumed_at
 from fitwell.optimize.stalls import SINGULAR_TOLERANCE, has_stalled, settle
 from fitwell.optimize.state import State, Stop, Summary, Trial, new_state, new_summary
-from fitwell.runtime.threads import parallel_map
+from fitwell.runtime.threads import parallel_map, spans
 
 # The work of one pass over a piece of the groups, in rough nanoseconds.
 _PIECE = 300_000
+
+# Pieces whose summaries are in memory together.
+_WAVE = 32
 
 # Groups are refitted if they promise more than this share of what the shared step did.
 _SLACK = 0.1
@@ -119,7 +122,8 @@ class GroupedRun:
             )
             return summary
 
-        return reduce(add_summary, parallel_map(of_piece, pieces))
+        waves = (parallel_map(of_piece, pieces[wave]) for wave in spans(len(pieces), _WAVE))
+        return reduce(add_summary, chain.from_iterable(waves))
 
     def pieces_without(self, members: Sequence[int]) -> Pieces:
         """Of all the groups but these, which are in order."""

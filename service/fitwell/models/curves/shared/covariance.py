@@ -4,8 +4,6 @@ A series' own estimates err by what its rows leave open with the shared ones hel
 inherit from the error of those. The two parts are independent.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fitwell.arrays import Array
@@ -16,38 +14,49 @@ from fitwell.optimize.state import Status
 _FOLLOWS = 1e-6
 
 
-class SeriesCovariance(NamedTuple):
-    """At unit noise. Row g belongs to series g, and the last axis to the formula's parameters."""
+class SeriesCovariance:
+    """At unit noise. The last axis of each factor is the formula's parameters.
 
-    own: Array
-    """A factor of the first part."""
-    inherited: Array
-    """A factor of the second, whose rows are the same sources of error in every series."""
-    errors: Array
-    undetermined: Array
-    """The directions that all series can take together without changing the fit."""
+    Only the own parameters' columns are kept, since the shared ones' are the same in all series.
+    """
 
+    @np.errstate(all="ignore")
+    def __init__(self, solution: GlobalSolution) -> None:
+        experiment, each, shared = solution.experiment, solution.each, solution.shared
+        self._shared, self._experiment = shared, experiment
+        local, common, (count, size) = experiment.local, experiment.shared, each.values.shape
+        self.own = np.zeros((count, len(local), size))
+        """A factor of the first part, for each series."""
+        determined = np.arange(len(local)) < each.numbers["rank"][:, None]
+        self.own[:, :, local] = np.where(determined[:, :, None], each.directions, 0.0)
+        is_free = experiment.groups.held == 0
+        follows = solution.run.estimates.responses[:, :-1] * is_free[:, None, local]
+        self.errors = errors = np.full((count, size), np.nan)
+        errors[:, common] = np.where(is_free[:, common], shared.errors[list(common)], np.nan)
+        parts = np.concatenate((self.own[:, :, local], shared.covariance_factor @ follows), axis=1)
+        own_errors = np.hypot.reduce(parts, axis=1, initial=0.0)
+        known = np.isfinite(each.errors[:, local])
+        for j in np.flatnonzero(shared.statuses == Status.UNIDENTIFIABLE):
+            change = np.abs(follows[:, j] * shared.values[common[j]])
+            unmoved = change <= _FOLLOWS * (np.abs(each.values[:, local]) + own_errors)
+            follows[:, j] *= ~unmoved
+            known &= unmoved
+        errors[:, local] = np.where(known, own_errors, np.nan)
+        self._follows = follows
 
-@np.errstate(all="ignore")
-def series_covariance(solution: GlobalSolution) -> SeriesCovariance:
-    experiment, each, shared = solution.experiment, solution.each, solution.shared
-    local, common, (count, size) = experiment.local, experiment.shared, each.values.shape
-    own = np.zeros((count, len(local), size))
-    determined = np.arange(len(local)) < each.numbers["rank"][:, None]
-    own[:, :, local] = np.where(determined[:, :, None], each.directions, 0.0)
-    follows = np.zeros((count, len(common), size))
-    follows[:, :, local] = solution.run.estimates.responses[:, :-1]
-    follows[:, range(len(common)), common] = 1.0
-    follows *= 1 - experiment.groups.held[:, None, :]
-    inherited = shared.covariance_factor @ follows
+    def inherited(self, g: int) -> Array:
+        """A factor of the second part, whose rows are the same sources of error in every series."""
+        return self._followed(self._shared.covariance_factor, g)
 
-    errors = np.hypot.reduce(np.concatenate((own, inherited), axis=1), axis=1, initial=0.0)
-    known = np.isfinite(each.errors)
-    known[:, common] = (shared.statuses == Status.FREE) & (experiment.groups.held[:, common] == 0)
-    for j in np.flatnonzero(shared.statuses == Status.UNIDENTIFIABLE):
-        change = np.abs(follows[:, j] * shared.values[common[j]])
-        unmoved = change <= _FOLLOWS * (np.abs(each.values) + errors)
-        follows[:, j, local] *= ~unmoved[:, local]
-        known &= unmoved
-    errors[~known] = np.nan
-    return SeriesCovariance(own, inherited, errors, shared.null_space @ follows)
+    def undetermined(self, g: int) -> Array:
+        """The directions that all series can take together without changing the fit."""
+        return self._followed(self._shared.null_space, g)
+
+    def _followed(self, directions: Array, g: int) -> Array:
+        experiment = self._experiment
+        whole = np.zeros((len(directions), self.errors.shape[1]))
+        whole[:, experiment.shared] = directions * (
+            1 - experiment.groups.held[g, experiment.shared]
+        )
+        whole[:, experiment.local] = directions @ self._follows[g]
+        return whole

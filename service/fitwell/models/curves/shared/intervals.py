@@ -19,7 +19,7 @@ from fitwell.inference.profiles.solve import (
     profile_each,
     threshold_of,
 )
-from fitwell.models.curves.shared.covariance import SeriesCovariance, series_covariance
+from fitwell.models.curves.shared.covariance import SeriesCovariance
 from fitwell.models.curves.shared.derived import Derivations, Quantity
 from fitwell.models.curves.shared.joint import Joint
 from fitwell.models.curves.shared.solve import GlobalSolution
@@ -59,7 +59,7 @@ class GlobalIntervals(NamedTuple):
 
 class _Profiler:
     def __init__(self, solution: GlobalSolution) -> None:
-        self.solution, self.covariance = solution, series_covariance(solution)
+        self.solution, self.covariance = solution, SeriesCovariance(solution)
         spec, shared = solution.experiment.spec, solution.shared
         self.threshold = threshold_of(shared, spec.level, *solution.noise)
         self.profiles = spec.intervals == "profile" and shared.converged
@@ -135,14 +135,16 @@ def _linear_table(profiler: _Profiler, derived: list[Quantity]) -> Array:
     """By the delta method, for all the series at once."""
     each, covariance = profiler.solution.each, profiler.covariance
     values, errors = [each.values], [covariance.errors]
-    factors = np.concatenate((covariance.own, covariance.inherited), axis=1)
     experiment = profiler.solution.experiment
     held = experiment.groups.held | (experiment.problem.lower == experiment.problem.upper)
     for function, used in derived:
         pairs = [function.gradient(theta) for theta in each.values.take(used, axis=1)]
         gradients = np.array([gradient for _, gradient in pairs]) * (1 - held[:, used])
         unknown = (np.isnan(covariance.errors[:, used]) & (gradients != 0.0)).any(axis=1)
-        parts = np.einsum("gkj,gj->gk", factors[:, :, used], gradients)
+        parts = [
+            np.vstack((covariance.own[g], covariance.inherited(g)))[:, used] @ gradient
+            for g, gradient in enumerate(gradients)
+        ]
         error = np.hypot.reduce(parts, axis=1, initial=0.0)
         values.append(np.array([[value] for value, _ in pairs]))
         errors.append(np.where(unknown | held[:, used].all(axis=1), np.nan, error)[:, None])

@@ -64,8 +64,8 @@ class Joint:
         inherited, undetermined = np.zeros((shared.rank, size)), np.zeros((shared.nullity, size))
         factor, null_space, statuses = [inherited], [undetermined], [shared.statuses]
         for g, selection in zip(self.members, self._selections, strict=True):
-            inherited += covariance.inherited[g] @ selection.T
-            undetermined += covariance.undetermined[g] @ selection.T
+            inherited += covariance.inherited(g) @ selection.T
+            undetermined += covariance.undetermined(g) @ selection.T
             own, local = whole.each.of(g), selection[:, self._experiment.local].T
             factor.append(own.covariance_factor @ local)
             null_space.append(own.null_space @ local)

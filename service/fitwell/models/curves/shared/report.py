@@ -31,6 +31,9 @@ from fitwell.optimize.state import Status
 from fitwell.runtime.deadline import checkpoint
 from fitwell.specs.results import BestPoint, FitWarning
 
+# Sharing is rejected under this p-value.
+REJECTED = 1e-3
+
 # The series that a warning names.
 _NAMED = 5
 
@@ -60,6 +63,13 @@ def report(
     estimates = [*intervals.shared.tolist(), *intervals.across.tolist()]
     members = estimated(names, [*derivations.across], estimates, warnings)
     warnings += _series_warnings(series) + poor_fit(measures)
+    if (solution.sharing_test["p_value"] or 0.0) < REJECTED:
+        message = (
+            f"The series fit far better alone than with one {listed(names)}: see `sharing_test`. "
+            "The intervals assume that sharing is right, so they are too narrow. Share less, or "
+            "fit a batch and compare the series."
+        )
+        warnings.append({"code": "sharing_rejected", "message": message})
     result: Any = {
         "kind": "global",
         **members,
@@ -129,7 +139,6 @@ def _series(
         weighted_by=rows.weighted_by,
         weighting=new_weighting(spec),
     )
-    factors = np.concatenate((covariance.inherited, covariance.own), axis=1).take(free, axis=2)
     doubtful = (numbers["rank"] < len(experiment.local)) | numbers["singular"]
     with_covariance = len(free) <= ALWAYS_COVARIANCE or "covariance" in spec.include
     columns = (
@@ -145,10 +154,13 @@ def _series(
             checkpoint()
         data = experiment.series[g][0]
         warnings: list[FitWarning] = []
-        stored = {"names": problem.free_names, "variance": variance, "factor": factors[g, :rank]}
+        stored = {"names": problem.free_names, "variance": variance}
+        if with_covariance:
+            factor = np.vstack((covariance.inherited(g), covariance.own[g]))
+            stored["factor"] = factor[:rank].take(free, axis=1)
         if doubt:
             warnings, undetermined = _doubts(solution, g)
-            undetermined = np.vstack((undetermined, covariance.undetermined[g]))
+            undetermined = np.vstack((undetermined, covariance.undetermined(g)))
             if len(undetermined):
                 stored["undetermined"] = undetermined.take(free, axis=1)
         members = estimated(problem.names, derived, estimates, warnings)
