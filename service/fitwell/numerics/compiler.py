@@ -41,6 +41,27 @@ class _SubroutineCompiler(Compiler):  # type: ignore[misc]
         return super().compile_extra(function)
 
 
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Makes its copies of subroutines private, so that LLVM may drop their unused arguments.
+
+    Numba passes each array as seven or more numbers, of which a loop uses two. On 50 rows, pushing
+    the others takes as long as the arithmetic.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = binding.Linkage.internal
+        super()._optimize_final_module()
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__name__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 class Subroutine(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(_distinguished(function), None, options, _SubroutineCompiler)
@@ -61,7 +82,7 @@ class Kernel(CPUDispatcher, Linked):  # type: ignore[misc]
     def __init__(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
     ) -> None:
-        super().__init__(_distinguished(function), targetoptions=options)
+        super().__init__(_distinguished(function), None, options, _KernelCompiler)
         self.argument_types = arguments
         self.symbol = f"{function.__module__}.{function.__qualname__}"
         self.address = 0
