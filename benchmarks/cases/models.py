@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 from benchmarks.case import SIZES, Case, Contest
 from fitwell.data import make_data
-from fitwell.operations.fit import fit_rows as fit
+from fitwell.operations.pipeline import fit_rows as fit
 from tests.specs import formula_spec, linear_spec
 
 TITLE = "predicting and inverting"

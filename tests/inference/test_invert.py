@@ -8,8 +8,8 @@ from fitwell.errors import InvalidModel
 from fitwell.inference.invert import invert
 from fitwell.inference.predict import predict
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.operations.fit import fit_rows as fit
 from fitwell.operations.models import load_model
+from fitwell.operations.pipeline import fit_rows as fit
 from tests.specs import formula_spec, linear_spec
 
 DOSES = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3).astype(float)

@@ -11,8 +11,8 @@ from fitwell.errors import InvalidModel, InvalidRequest
 from fitwell.inference.document import FORMAT
 from fitwell.inference.predict import predict
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.operations.fit import fit_rows as fit
 from fitwell.operations.models import load_model
+from fitwell.operations.pipeline import fit_rows as fit
 from fitwell.server.body.reader import read_json
 from fitwell.server.body.writer import write_json
 from tests.specs import formula_spec, linear_spec

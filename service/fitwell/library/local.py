@@ -36,7 +36,7 @@ def find_route(route: str) -> tuple[Any, Callable[[Any, Limits], Any]]:
 
     match route.split("/"):
         case ["fit", name] if name in KINDS:
-            from fitwell.operations.fit import fit
+            from fitwell.operations.pipeline import fit
 
             return KINDS[name].request, fit
         case ["fit", "global"]:

@@ -10,8 +10,8 @@ from pydantic import Field, InstanceOf, WithJsonSchema
 from fitwell.data import Rows
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.limits import Limits
-from fitwell.operations.fit import fit_data, fit_rows
 from fitwell.operations.kinds import specs_with
+from fitwell.operations.pipeline import fit_data, fit_rows
 from fitwell.operations.tables import SERIES_ROLES, constants_of, needs_of, with_table
 from fitwell.specs.base import Positive, Schema, combined
 from fitwell.specs.tables import ColumnOptions, FileOptions, ReadOptions, TableContents, TableSpec

@@ -18,7 +18,7 @@ from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.kind import WORKING_VECTORS, Footprint, Kind, Plan
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.models import load_model
-from fitwell.operations.tables import points_of
+from fitwell.operations.tables import points_of, with_data
 from fitwell.results.fits import Fits, Results
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
@@ -34,6 +34,11 @@ _GROWTH = 8.0
 _LAST_SHARE = 0.1
 
 _BY_ROW = {"residuals", "leverage", "studentized_residuals", "cooks_distance"}
+
+
+def fit(request: Any, limits: Limits = DEFAULT_LIMITS) -> Any:
+    """The answer to a `Kind.request`, whose rows are arrays or a table."""
+    return with_data(request, [request], limits, lambda data: fit_data(request, data, limits))
 
 
 def fit_data(spec: Spec, data: Data, limits: Limits = DEFAULT_LIMITS) -> Any:

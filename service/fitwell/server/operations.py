@@ -12,10 +12,10 @@ from fitwell.inference.predict import Prediction
 from fitwell.operations import examples, files
 from fitwell.operations.batch import Batch, BatchRequest, batch
 from fitwell.operations.compare import CompareRequest, Comparison, compare
-from fitwell.operations.fit import fit
 from fitwell.operations.global_fit import GlobalFit, GlobalRequest, fit_global
 from fitwell.operations.kinds import KINDS, AnyFit
 from fitwell.operations.models import invert, predict
+from fitwell.operations.pipeline import fit
 from fitwell.operations.sweep import SWEEPS, sweep
 from fitwell.runtime.memory import reserve, run_metered
 from fitwell.server import metrics

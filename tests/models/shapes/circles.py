@@ -5,7 +5,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from fitwell.data import make_data
-from fitwell.operations.fit import fit_rows as fit_circle
+from fitwell.operations.pipeline import fit_rows as fit_circle
 from fitwell.specs.shapes import CircleSpec
 
 CIRCLE = np.array([3.0, -2.0, 5.0])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest
-from fitwell.operations.fit import fit_rows as fit_circle
+from fitwell.operations.pipeline import fit_rows as fit_circle
 from fitwell.specs.shapes import CircleSpec
 from tests import reference
 from tests.models.shapes.circles import (

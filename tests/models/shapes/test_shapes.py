@@ -8,8 +8,8 @@ from scipy.optimize import linprog, minimize_scalar
 import fitwell
 from fitwell.data import make_points
 from fitwell.errors import DegenerateData, InvalidRequest
-from fitwell.operations.fit import fit_rows
 from fitwell.operations.kinds import KINDS
+from fitwell.operations.pipeline import fit_rows
 from tests.models.shapes.circles import arc
 from tests.models.shapes.known import SHAPES, known
 from tests.partitions import Partitioned

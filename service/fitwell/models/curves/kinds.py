@@ -1,6 +1,5 @@
 """The fit of a formula, as a kind."""
 
-from fitwell.data import Chunk
 from fitwell.models.curves.curve import read_curve
 from fitwell.models.curves.fit import plan_curves
 from fitwell.models.curves.results import NonlinearFit
@@ -12,7 +11,7 @@ NONLINEAR = Kind(
     "A formula",
     NonlinearSpec,
     UncertainData,
-    lambda spec, rows, limits: plan_curves(spec, rows, limits).fit(Chunk.of(rows)).document(0),
+    None,
     NonlinearFit,
     example={
         "x": [0, 1, 2, 3, 4, 6, 8, 10],

@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 import fitwell
 from fitwell.models.linear.solvers import screening
-from fitwell.operations.fit import fit_rows
+from fitwell.operations.pipeline import fit_rows
 from tests.models.linear.calls import (
     along,
     codes,
