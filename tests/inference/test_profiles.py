@@ -323,7 +323,7 @@ def test_an_exact_fit_has_intervals_of_no_width():
 
 
 def test_a_lower_minimum_on_a_profile_becomes_the_fit(monkeypatch):
-    monkeypatch.setattr("fitwell.models.curves.search.decision.search_budget", lambda *_: 0.0)
+    monkeypatch.setattr("fitwell.models.curves.search.stage.search_budgets", lambda *_: None)
     formula, y = "x*b^2 + (1 - x)*b", [1.5, 0.3]
     options = {"x": [1, 0], "y": y, "sigma": 1, "initial": {"b": -1}}
     assert fit(formula, **options, search="never")["parameters"]["b"] < 0

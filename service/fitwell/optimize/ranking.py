@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from fitwell.numerics.jit import jitable
 from fitwell.optimize.solution import Solution
 from fitwell.optimize.state import Stop
 
@@ -18,12 +19,14 @@ _FAKED = 2e-3
 _DECISIVE = 0.5
 
 
+@jitable
 def is_better(solution: Solution, than: Solution) -> bool:
     """Whether a solution is clearly the better fit."""
     margin = _TIE + _handicap(solution, than) - _handicap(than, solution)
     return demerit(solution, _ROUNDINGS * solution.rounding) + margin < demerit(than)
 
 
+@jitable
 def _handicap(solution: Solution, rival: Solution) -> float:
     """A run that overshot its rival's slide ends where rounding errors can lower the cost."""
     overshot = solution.singular and solution.stop != Stop.NEGLIGIBLE_GAIN
@@ -40,10 +43,11 @@ def best_of(solutions: Sequence[Solution]) -> int:
     return best
 
 
+@jitable
 def demerit(solution: Solution, margin: float = 0.0) -> float:
     """The deviance of a row, up to a constant. It compares fits whose weights or scales differ."""
     if solution.stop == Stop.NOT_FINITE:
         return math.inf
     deviance = 2.0 * math.log(solution.spread + margin + 5e-324)
-    failed = not solution.converged or solution.nonpositive
+    failed = solution.stop >= Stop.MAX_ITERATIONS or solution.nonpositive
     return deviance - solution.log_weight / solution.rows - failed * math.log(_DECISIVE)

@@ -11,7 +11,7 @@ from fitwell.errors import InvalidRequest
 from fitwell.limits import Limits
 from fitwell.models.curves.interval_stage import intervals
 from fitwell.models.curves.intervals import wanted_of
-from fitwell.models.curves.labels import check_domain, conventional_start
+from fitwell.models.curves.labels import canonical_start, check_domain
 from fitwell.models.curves.local import minimize
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, listed, problem_for
 from fitwell.models.curves.readings import weighted_rows
@@ -70,9 +70,7 @@ class _Plan(CurvePlan):
             starts = [problem.start({**spec.initial, **own}) for own in chunk.initial]
         for start in starts:
             check_start(problem, spec, start)
-        table = np.array(
-            [conventional_start(problem, spec, np.array(one, float)) for one in starts]
-        )
+        table = canonical_start(problem, spec, np.array(starts, float))
         return table if len(table) == len(chunk) else table.repeat(len(chunk), axis=0)
 
 

@@ -2,13 +2,12 @@
 
 from fitwell.arrays import Array
 from fitwell.data import Chunk
-from fitwell.models.curves import labels
 from fitwell.models.curves.diagnosis import profile_incomplete
 from fitwell.models.curves.intervals import wanted_of, with_intervals
 from fitwell.models.curves.local import LocalFits
 from fitwell.models.curves.problem import CurvePlan
 from fitwell.models.curves.results import CurveFits
-from fitwell.models.curves.search.decision import unwound
+from fitwell.models.curves.search.stage import canonical_solution
 from fitwell.optimize.solution import Solution
 
 
@@ -27,8 +26,7 @@ def _intervals_of(plan: CurvePlan, chunk: Chunk, fits: CurveFits, series: int) -
     descend = LocalFits(problem, rows, plan.limits if "trace" in spec.include else None)
 
     def refit(values: Array) -> Solution:
-        found = unwound(problem, descend(values), solution.values)
-        return labels.conventional(problem, spec, found, descend)
+        return canonical_solution(plan, rows, descend(values), solution.values)
 
     wanted = wanted_of(problem, spec, plan.limits)
     best, found = with_intervals(problem, spec, rows, solution, wanted, refit, descend.sample)

@@ -1,22 +1,27 @@
-"""What some presets ask beyond their bounds: an x that is not negative, and an order of labels.
+"""The labels of a fit's parameters, where other values would give the same curve.
 
 A dose-response curve is the same with its plateaus swapped and its slope negated, and a curve of
-oral absorption with its rates swapped. No box can say which is meant, so the fit is free to find
-either, and is then relabelled.
+oral absorption with its rates swapped. No bounds can say which is meant, so the fit is free to find
+either, and is then relabelled. Values come as one row, or as a row for each series.
 """
 
-import math
-from collections.abc import Callable
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from fitwell.arrays import Array
-from fitwell.data import Data, Rows, sample
+from fitwell.arrays import Array, Indices
+from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.errors import InvalidRequest
-from fitwell.models.curves.problem import FormulaProblem
+from fitwell.models.curves.local import minimize
+from fitwell.models.curves.problem import CurvePlan, FormulaProblem, listed
+from fitwell.models.curves.results import CurveFits
+from fitwell.models.curves.search.canonical import alternatives, differ, wrap_angles
+from fitwell.models.curves.search.separable import SeparableProblem, separated
+from fitwell.models.curves.search.starts import in_memory
 from fitwell.models.iterative import FEW_ROWS
-from fitwell.optimize.solution import Solution
 from fitwell.optimize.state import Stop
+from fitwell.runtime.deadline import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 from fitwell.specs.results import FitWarning
 
@@ -31,6 +36,15 @@ _NEVER_NEGATIVE = dict.fromkeys(("4pl", "5pl", "hill"), _LOG_DOSES) | {
     _ABSORPTION: "it is the time since the dose. Give a sample from before the dose the time 0"
 }
 
+_PLATEAUS_SWAPPED: FitWarning = {
+    "code": "plateaus_swapped",
+    "message": "`fixed` or `bounds` have put `top` below `bottom`, so the curve runs against the "
+    "sign of `slope`. `top` is meant to be the higher plateau, and `slope` negative if the curve "
+    "falls.",
+}
+
+_UNCONVERGED = Stop.MAX_ITERATIONS.value
+
 
 def check_domain(spec: NonlinearSpec, rows: Rows) -> None:
     if reason := _NEVER_NEGATIVE.get(spec.preset or ""):
@@ -39,99 +53,151 @@ def check_domain(spec: NonlinearSpec, rows: Rows) -> None:
             raise InvalidRequest(f"`x` has negative values, but in `{spec.preset}` {reason}.", "/x")
 
 
-def relabelled(problem: FormulaProblem, spec: NonlinearSpec, values: Array) -> Array | None:
-    """The same curve with `top` above `bottom`, or `ka` above `ke`. None if it has that already."""
+def _named(problem: FormulaProblem, values: Array) -> dict[str, Any]:
+    return dict(zip(problem.names, values.T, strict=True))
+
+
+def _is_swapped(problem: FormulaProblem, spec: NonlinearSpec, values: Array) -> Any:
+    named = _named(problem, values)
+    if spec.preset == _ABSORPTION:
+        return (named["ka"] > 0.0) & (named["ka"] < named["ke"])
+    return named["top"] < named["bottom"]
+
+
+@np.errstate(all="ignore")
+def relabelled(problem: FormulaProblem, spec: NonlinearSpec, values: Array) -> Array:
+    """The same curves with `top` above `bottom`, or `ka` above `ke`, whatever the bounds."""
     if spec.preset not in (*_WITH_PLATEAUS, _ABSORPTION):
-        return None
-    named = dict(zip(problem.names, values.tolist(), strict=True))
-    if spec.preset in _WITH_PLATEAUS and named["top"] < named["bottom"]:
-        named |= {"top": named["bottom"], "bottom": named["top"], "slope": -named["slope"]}
-    elif spec.preset == _ABSORPTION and 0.0 < named["ka"] < named["ke"]:
+        return values
+    named = _named(problem, values)
+    if spec.preset == _ABSORPTION:
         ka, ke = named["ka"], named["ke"]
         named |= {"ka": ke, "ke": ka, "scale": named["scale"] * ka / ke}
     else:
-        return None
-    return np.array(list(named.values()))
+        named |= {"top": named["bottom"], "bottom": named["top"], "slope": -named["slope"]}
+    is_swapped = _is_swapped(problem, spec, values)[..., None]
+    return np.where(is_swapped, np.stack([*named.values()], -1), values)
 
 
-def conventional_start(problem: FormulaProblem, spec: NonlinearSpec, start: Array) -> Array:
-    """So that the steps of a trace have the labels of its end."""
-    twin = relabelled(problem, spec, start) if spec.preset in _WITH_PLATEAUS else None
-    return start if twin is None or _is_outside(problem, twin) else twin
-
-
-def conventional(
-    problem: FormulaProblem,
-    spec: NonlinearSpec,
-    solution: Solution,
-    descend: Callable[[Array], Solution],
-) -> Solution:
-    """The solution under the usual labels, where the request allows them.
-
-    `bounds` and `fixed` speak of those labels. A fit that escaped the bound on `bottom` by calling
-    it `top` is brought back within it, though it then fits less well.
-    """
-    if spec.preset in _WITH_PLATEAUS and solution.stop == Stop.STALLED:
-        nearer = _with_nearer_plateau(problem, solution.values, solution)
-        if nearer is not solution.values and not _is_outside(problem, nearer):
-            solution = descend(nearer)
-    twin = relabelled(problem, spec, solution.values) if solution.converged else None
-    if twin is None:
-        return solution
-    if spec.preset == _ABSORPTION:  # slow absorption is real, if rarer, and a request may mean it
-        if _is_outside(problem, twin) or spec.initial.keys() & {"ka", "ke"}:
-            return solution
-    elif not _may_change_sign(problem, problem.names.index("slope"), twin):
-        return solution
-    else:
-        twin = _with_nearer_plateau(problem, twin, solution)
-    refit = descend(np.clip(twin, problem.lower, problem.upper))
-    if not refit.converged or relabelled(problem, spec, refit.values) is not None:
-        return solution
-    return refit._replace(iterations=solution.iterations + refit.iterations)
-
-
-def _with_nearer_plateau(problem: FormulaProblem, values: Array, fit: Solution) -> Array:
-    """Nearly the same curve, with plateaus that float64 can subtract without losing one of them.
+@np.errstate(all="ignore")
+def _with_nearer_plateau(problem: FormulaProblem, values: Array, deviations: Any) -> Array:
+    """Nearly the same curves, with plateaus that float64 can subtract without losing one of them.
 
     Data that fall only at the last dose show just the foot of the curve, a power of x. There a
     `bottom` of -1e17 and one of -1e6 differ only by a shift of the midpoint.
     """
-    named = dict(zip(problem.names, values.tolist(), strict=True))
-    near, far = sorted(("top", "bottom"), key=lambda name: abs(named[name]))
-    reach = _FARTHEST * math.sqrt(fit.tss / fit.weight)
-    if not abs(named[near]) < reach < abs(named[far] - named[near]) or not named["slope"]:
+    named, reach = _named(problem, values), _FARTHEST * deviations
+    top, bottom = named["top"], named["bottom"]
+    share = reach / abs(top - bottom)
+    if not np.count_nonzero(share < 1.0):
         return values
-    share = reach / abs(named[far] - named[near])
-    named[far] = named[near] + share * (named[far] - named[near])
-    decades = math.log10(share) / (named["slope"] if far == "top" else -named["slope"])
+    is_top = abs(top) > abs(bottom)
+    near = np.where(is_top, bottom, top)
+    named["top"], named["bottom"] = near + share * (top - near), near + share * (bottom - near)
+    decades = np.log10(share) / np.where(is_top, named["slope"], -named["slope"])
     if "log_ec50" in named:
-        named["log_ec50"] += decades
-    elif "ec50" in named and abs(decades) < 300.0:
-        named["ec50"] *= 10.0**decades
+        named["log_ec50"] = named["log_ec50"] + decades
+    elif "ec50" in named:
+        named["ec50"] = named["ec50"] * 10.0**decades
+    else:  # at high doses the power of the 5PL's foot is its slope times its asymmetry
+        decades = np.where(decades > 0.0, decades / named["asymmetry"], decades)
+        named["c"] = named["c"] * 10.0**decades
+    is_far = (share > 0.0) & (share < 1.0) & (abs(near) < reach) & (abs(decades) < 300.0)
+    return np.where(is_far[..., None], np.stack([*named.values()], -1), values)
+
+
+def _is_within(problem: FormulaProblem, values: Array) -> Any:
+    return ~((values < problem.lower) | (values > problem.upper)).any(axis=-1)
+
+
+def canonical_start(
+    problem: FormulaProblem, spec: NonlinearSpec, starts: Array, deviations: Any = None
+) -> Array:
+    """Starts with the labels that their fits should end with, where the bounds allow that.
+
+    It saves a second fit, and gives the steps of a trace the labels of its end. With the standard
+    `deviations` of y, a plateau that lies absurdly far away is drawn in as well.
+    """
+    if spec.preset not in _WITH_PLATEAUS:
+        return starts
+    twins = relabelled(problem, spec, starts)
+    if deviations is not None:
+        twins = _with_nearer_plateau(problem, twins, deviations)
+    return np.where(_is_within(problem, twins)[..., None], twins, starts)
+
+
+def make_canonical(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    """Wrap the fits' angles, and give presets their usual labels where the request allows them.
+
+    `bounds` and `fixed` speak of those labels. A fit that escaped the bound on `bottom` by calling
+    it `top` is brought back within it, though it then fits less well.
+    """
+    problem, spec, (numbers, values) = plan.problem, plan.spec, fits.solutions[:2]
+    wrap_angles(values, problem.symmetries.periods, starts, problem.lower, problem.upper)
+    if spec.preset not in (*_WITH_PLATEAUS, _ABSORPTION):
+        return
+    if not np.count_nonzero(chosen := _is_swapped(problem, spec, values)):
+        return
+    twins = relabelled(problem, spec, values)
+    if spec.preset == _ABSORPTION:  # slow absorption is real, if rarer, and a request may mean it
+        chosen &= _is_within(problem, twins) & (not spec.initial.keys() & {"ka", "ke"})
     else:
-        return values
-    return np.array(list(named.values()))
+        k = problem.names.index("slope")
+        chosen &= np.where(twins[:, k] > 0.0, problem.upper[k] > 0.0, problem.lower[k] < 0.0)
+        with np.errstate(all="ignore"):
+            twins = _with_nearer_plateau(
+                problem, twins, np.sqrt(numbers["tss"] / numbers["weight"])
+            )
+    if len(which := (chosen & (numbers["stop"] < _UNCONVERGED)).nonzero()[0]):
+        some = chunk.take(which)
+        refits = CurveFits(plan, some, ())
+        minimize(plan, some, twins[which].clip(problem.lower, problem.upper), refits)
+        ends, values = refits.solutions[:2]
+        ends["iterations"] += numbers["iterations"][which]
+        kept = ((ends["stop"] < _UNCONVERGED) & ~_is_swapped(problem, spec, values)).nonzero()[0]
+        fits.adopt(which[kept], refits, kept)
 
 
-def swapped_plateaus(
-    problem: FormulaProblem, spec: NonlinearSpec, solution: Solution
-) -> list[FitWarning]:
-    if spec.preset not in _WITH_PLATEAUS or not solution.converged:
-        return []
-    if relabelled(problem, spec, solution.values) is None:
-        return []
-    message = (
-        "`fixed` or `bounds` have put `top` below `bottom`, so the curve runs against the sign of "
-        "`slope`. `top` is meant to be the higher plateau, and `slope` negative if the curve falls."
-    )
-    return [{"code": "plateaus_swapped", "message": message}]
+def warn_of_ambiguity(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> None:
+    """Warn of plateaus that had to stay swapped, and of other values that give the same curve."""
+    problem, spec, (numbers, values) = plan.problem, plan.spec, fits.solutions[:2]
+    if spec.preset in _WITH_PLATEAUS:
+        is_swapped = _is_swapped(problem, spec, values) & (numbers["stop"] < _UNCONVERGED)
+        for series in is_swapped.nonzero()[0].tolist():
+            fits.warnings[series].append(_PLATEAUS_SWAPPED)
+    if not problem.symmetries.may_have_alternatives:
+        return
+    which = ((numbers["stop"] < _UNCONVERGED) & (numbers["nullity"] == 0)).nonzero()[0]
+    owners, others = equivalent_values(problem, chunk.take(which), values[which])
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+    for series, own in zip(
+        which[owners[firsts]].tolist(), np.split(others, firsts[1:]), strict=False
+    ):
+        named = [dict(zip(problem.names, one, strict=True)) for one in own.tolist()]
+        fits.extras[series]["alternatives"] = named
+        fits.warnings[series].append(not_unique(problem.names, values[series], own))
 
 
-def _is_outside(problem: FormulaProblem, values: Array) -> bool:
-    return bool(((values < problem.lower) | (values > problem.upper)).any())
+def equivalent_values(
+    problem: FormulaProblem, chunk: Chunk, values: Array
+) -> tuple[Indices, Array]:
+    """Other values that give the curves of `values` on these series, and mean something else.
+
+    Returns the series of each, ascending, and a row for each. They are optional work, so none is
+    returned if the deadline is near.
+    """
+    nothing = np.empty(0, int), np.empty((0, len(problem.names)))
+    if not (len(chunk) and problem.nonlinear and problem.symmetries.may_have_alternatives):
+        return nothing
+    formula, rows = separated(problem.formula, problem.free), in_memory(chunk, FEW_ROWS).columns()
+    own = SeparableProblem(formula, rows, problem.lower, problem.upper)
+    return if_time_allows(lambda: alternatives(own, values)) or nothing
 
 
-def _may_change_sign(problem: FormulaProblem, index: int, twin: Array) -> bool:
-    farthest = problem.upper[index] if twin[index] > 0.0 else problem.lower[index]
-    return bool(farthest * math.copysign(1.0, twin[index]) > 0.0)
+def not_unique(names: tuple[str, ...], values: Array, others: Array) -> FitWarning:
+    changed = list(compress(names, differ(values, others).any(axis=0)))
+    return {
+        "code": "not_unique",
+        "message": f"Other values of {listed(changed)} give the same curve, so the data cannot "
+        "choose between them: see `alternatives`. Set `bounds` that rule the others out.",
+    }

@@ -23,7 +23,7 @@ from fitwell.models.curves.orthogonal import (
     widened_names,
 )
 from fitwell.models.curves.presets import PRESETS
-from fitwell.models.curves.search.symmetries import symmetries_of
+from fitwell.models.curves.search.structure import masks, symmetries_of
 from fitwell.models.mapped import mapped
 from fitwell.optimize.options import objective_for, options_for
 from fitwell.optimize.problem import Model, Noise, Objective, Options, Problem, flattened, model_of
@@ -61,7 +61,8 @@ class FormulaProblem:
         self.nonlinear = len({*self.free} - {*formula.linear})
         """How many of those enter nonlinearly."""
         self.symmetries = symmetries_of(formula)
-        self.amplitudes = formula.amplitudes(self.free)
+        self.amplitudes = masks(formula.amplitudes(self.free), len(box))
+        """For each component of the curve, a mask of the parameters that scale it."""
         model, free = self._model(self.free), np.array(self.free, int)
         self.core = Problem(model, objective, options, free, self.lower, self.upper)
         """What the optimiser sees."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from fitwell.arrays import Array
+from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk
 from fitwell.inference.document import ALWAYS_COVARIANCE, model_document
 from fitwell.inference.goodness import Goodness
@@ -92,6 +92,15 @@ class CurveFits(Fits):
         self.solutions.put(series, solution)
         if "trace" in self.spec.include:
             self.traces[series] = solution.trace
+
+    def adopt(self, series: Indices, others: "CurveFits", theirs: Indices) -> None:
+        """Give these series the solutions that other fits have at the positions `theirs`."""
+        for column, other in zip(self.solutions, others.solutions, strict=True):
+            column[series] = other[theirs]
+        for own, position in (
+            zip(series.tolist(), theirs.tolist(), strict=True) if others.traces else ()
+        ):
+            self.traces[own] = others.traces.get(position, ())
 
     def summary(self, series: int | None) -> dict[str, Any]:
         numbers = pick(self.statistics, series)

@@ -5,7 +5,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from fitwell.models.curves.search import decision, separable
+from fitwell.models.curves.search import stage
+from fitwell.models.curves.search.separable import SeparableProblem
 from fitwell.runtime.deadline import Deadline
 from tests.models.curves.curves import DECAY, codes, fit
 from tests.models.curves.problems import generate
@@ -71,7 +72,7 @@ def test_no_fit_from_a_start_off_by_a_factor_of_2_ends_far_above_the_best():
 def test_a_pattern_starts_no_search_where_there_is_nothing_to_find(
     formula, y, initial, monkeypatch
 ):
-    monkeypatch.setattr(decision, "find_starts", None)
+    monkeypatch.setattr(stage, "Minima", None)
     assert fit(formula, X, y, initial=initial)["start"] == "given"
 
 
@@ -82,8 +83,8 @@ NEAR = {"a": 3, "m": 3, "s": 0.3, "b": 1, "n": 7, "t": 0.3}
 
 
 def test_confirming_a_fit_takes_a_small_share_of_a_full_search(monkeypatch):
-    descents, descend = [], separable.descend
-    monkeypatch.setattr(separable, "descend", lambda *a: descents.append(1) or descend(*a))
+    descents, run = [], SeparableProblem.run
+    monkeypatch.setattr(SeparableProblem, "run", lambda *a: descents.append(1) or run(*a))
     confirmed = fit(PAIR, X, LORENTZIANS, initial=NEAR)
     brief = len(descents)
     assert fit(PAIR, X, LORENTZIANS)["mse"] == pytest.approx(confirmed["mse"])

@@ -9,7 +9,7 @@ from fitwell.data import make_data
 from fitwell.errors import DegenerateData, NotConverged
 from fitwell.formula.prepared import Formula
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.models.curves.search.plan import plan_for
+from fitwell.models.curves.search.separable import separated
 from tests.models.curves.curves import fit_many
 from tests.models.curves.problems import curve
 from tests.models.curves.search.test_search import fit, noisy, scipy_mse
@@ -194,7 +194,7 @@ def test_a_shift_inside_a_wave_of_known_frequency_is_not_turned_like_a_phase():
 
 def test_a_formula_that_was_searched_is_freed_without_the_cycle_collector():
     formula = Formula("a*exp(-b*x) + c*exp(-d*x)", ("x",), DEFAULT_LIMITS, False)
-    assert plan_for(formula, (0, 1, 2, 3)).one_by_one
+    assert separated(formula, (0, 1, 2, 3)).one_by_one
     alive = weakref.ref(formula)
     del formula
     assert alive() is None

@@ -1,18 +1,17 @@
 """The global search for a start. It knows a formula's structure and the data's scales, no more.
 
-From the top down:
+Each file imports only those below it:
 
-    decision      runs the local fits and the search, and keeps the best
-    budget        whether to search after a fit, and for how long; `noise` is its test
-    resistance    starts that outliers cannot capture
-    surrogates    plain least-squares problems that stand in for robust or reweighted ones
-    starts        the search on one of those, on subsamples where rows are many
-    multistart    descents from random starts until the best is confirmed; `backfitting` and
-                  `moves` help where descents do not
-    separable     a formula on a set of rows, with the `plan` worked out from the formula alone
-    sampling/     the random starts
+    stage         decides which series to search, fits them from what is found, and keeps the best
+    resistance    starts that outliers cannot mask
+    budgets       whether a fit needs a search, and for how long
+    starts        the search on a chunk, with subsamples of many rows and backfitting of many peaks
+    canonical     which of the values that give one curve to return, and which others to name
+    multistart    chooses each series' next trial, until its best minimum is confirmed
+    separable     a formula on the rows of many series, and the kernel that runs their trials
+    candidates    where a trial ends, and the tests that judge it
+    rules         how to draw each parameter, from the formula alone
+    sampling      the random starts
     projection    the descent, by variable projection
-
-Of the values that give one curve, `conventions` chooses and `alternatives` reports the others,
-going by the formula's `symmetries`. `overflow` refuses an optimum that float64 cannot hold.
+    structure     the formula's sums, products and symmetries
 """

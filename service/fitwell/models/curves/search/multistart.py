@@ -1,23 +1,59 @@
-"""Descents from random starts, until the best minimum has been found often enough."""
+"""Descents from random starts, until the best minimum has been found often enough.
+
+Python only alternates two kernels: one chooses the next trial of every series, and the other runs
+those trials. A series' choices depend on nothing but its own trials.
+
+A *full* search goes in rounds. A round descends from fresh starts, and then draws one component
+after another anew while that helps. The search ends once the best candidate, its *leader*, has
+outlasted enough rounds. A *brief* search tests a known minimum with single trials, within a budget.
+"""
 
 import math
+from enum import IntEnum
+from typing import Any
 
+import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.curves.search.moves import mirror_exponents, shift_steps
-from fitwell.models.curves.search.noise import BY_CHANCE
-from fitwell.models.curves.search.projection import Outcome
-from fitwell.models.curves.search.sampling.periodogram import PEAKS, strongest_waves
-from fitwell.models.curves.search.sampling.variates import Sampler
-from fitwell.models.curves.search.separable import (
-    FEW_STEPS,
-    MANY_STEPS,
+from fitwell.models.curves.search.candidates import (
+    BY_CHANCE,
+    CANCELS,
+    IS_ADEQUATE,
+    IS_NOISE,
+    LOWER,
+    OUTCOME,
+    RSS,
     UNEXPLAINED,
-    Candidate,
-    SeparableProblem,
+    VALUES,
+    Candidates,
+    beats,
+    is_convincing,
+    is_exact,
+    least_significance,
+    significance,
+    ties,
 )
-from fitwell.runtime.deadline import checkpoint
+from fitwell.models.curves.search.projection import Outcome
+from fitwell.models.curves.search.separable import (
+    ALL_SERIES,
+    FEW_STEPS,
+    FOUND,
+    GUIDE,
+    MANY_STEPS,
+    TABLES,
+    TRIAL,
+    TRIALS,
+    SeparableFormula,
+    SeparableProblem,
+    Series,
+    Trial,
+    evaluate,
+)
+from fitwell.models.curves.search.structure import masks
+from fitwell.numerics.jit import INT_MATRIX, INTS, kernel, subroutine
+from fitwell.numerics.vectors import set_multiple
+from fitwell.optimize.records import Records, dtype_of
 
 # A descent begins at the best of this many draws for each parameter, in turn. The best of many is
 # a good start, but is much the same start each time.
@@ -31,8 +67,8 @@ _PROMISING = 1.5
 # Finding the leader again counts as much as this many rounds that find nothing better.
 _CONFIRMATION = 4
 # A leader that is not convincing must outlast this many more for each nonlinear parameter, up to a
-# limit.
-_DOUBT, _MOST_DOUBT = 8, 40
+# limit, which is also that on the trials of a brief search.
+_EXTRA_ROUNDS, _MOST_EXTRA_ROUNDS = 8, 40
 # The search also ends after this many passes over the rows, times the square of the number of
 # nonlinear parameters, and half as many again for each component. That is several times what the
 # hardest of some thousand problems took to show its best minimum.
@@ -42,10 +78,10 @@ _MOST_WORK = 4e9
 
 # A start is shown to be a bad one by a minimum that is lower by this share.
 DECISIVE = 0.05
-# A challenge has this many times its budget if a component is of no use, and this many if a pattern
-# is left as well.
+# A brief search has this many times its budget if a component is of no use, and this many if a
+# pattern is left as well.
 _FOR_IDLE, _FOR_MISPLACED = 3.0, 8.0
-# Descents that slide towards one limit end closer together than this.
+# Descents in which the same parameter diverges end closer together than this share.
 _DISTINCT = 1e-3
 
 # With more nonlinear parameters than this, a wrong fit can leave residuals that pass for noise.
@@ -53,205 +89,439 @@ _FEW = 3
 # So it can on fewer rows than this.
 _TELLING_ROWS = 20
 
-# While in doubt, every so many rounds also try draws by units alone. A formula with several
-# parameters that act in more than one place can mislead the rules, and gets them in every round.
+# Until the leader is convincing, every so many rounds also try draws by units alone. A formula with
+# several parameters that act in more than one place can mislead the rules, and always gets them.
 _BY_UNITS = 3
 
 # Of equal fits, one is tamer if its most extreme parameter has this many fewer digits.
 _TAMER = 6.0
 
+# A step or a count of cycles is moved at most this many times.
+_MOST_SHIFTS = 50
+# A step is tried in the gaps this many rows away, on either side.
+_ROWS_AWAY = np.unique(np.r_[0:12, np.geomspace(12, 1e5, 32).astype(int)])
 
-class Periodograms:
-    """The likely waves in candidates' residuals, on all the rows."""
-
-    def __init__(self, whole: SeparableProblem) -> None:
-        self._whole = whole
-        self._known: dict[tuple[float, bool], Array] = {}
-
-    def radians(self, candidate: Candidate, fine: bool = False) -> Array:
-        whole = self._whole
-        key = (candidate.rss, fine) if whole.plan.wave_features else (0.0, False)
-        if key not in self._known:
-            radians = self._known[key] = np.empty((len(whole.ordered), PEAKS))
-            for feature in whole.plan.wave_features:
-                checkpoint()
-                x, values = whole.sample.x[:, feature].copy(), self._weighted_residuals(candidate)
-                radians[feature] = strongest_waves(x, whole.ordered[feature], values, fine)
-        return self._known[key]
-
-    def _weighted_residuals(self, candidate: Candidate) -> Array:
-        whole, residuals = self._whole, candidate.residuals
-        if candidate.rss == math.inf:
-            residuals = whole.deviations
-        elif len(residuals) != whole.n:  # it was fitted to a subsample
-            residuals = whole.descend(candidate.values, 0).residuals
-        return residuals * whole.sample.roots
+# After those of its trial, a search keeps these candidates.
+_ROUND_BEST, _LEADER = 2, 3
+_KNOWN = 4  # the minimum that a brief search tests
+_START = 5  # the given values, unfitted
+_CANDIDATES = 6
 
 
-class Multistart:
-    def __init__(self, problem: SeparableProblem, periodograms: Periodograms, seed: int) -> None:
-        plan = problem.plan
-        self._problem, self._periodograms, self._plan = problem, periodograms, plan
-        self._seed, self._descents, self._size = seed, 0, len(plan.nonlinear)
-        passes = _PASSES * self._size**2 * (1.0 + len(plan.components) / 2.0)
-        self._budget = problem.work + min(passes * problem.pass_work, _MOST_WORK)
-        self._leader = problem.unfitted(problem.sample.lower)
-        self._is_tangled = plan.has_repeats and self._size >= _FEW
+class _Move(IntEnum):
+    """What a trial does."""
 
-    def search(self, start: Array) -> Candidate:
-        """The lowest candidate found. `start` is NaN for a parameter of which nothing is known."""
-        problem, nonlinear = self._problem, self._plan.tapes.nonlinear
-        self._leader = unfitted = problem.unfitted(start)
-        missing = nonlinear[np.isnan(start[nonlinear])]
-        calm, rounds, convinced = 0, 0, False
-        patience = _CONFIRMATION * self._confirmations(len(missing))
-        while problem.work < self._budget and not (convinced and self._leader.is_exact):
-            draws = _DRAWS[rounds % len(_DRAWS)]
-            # A partial start serves every other round, and a full one the first.
-            is_started = rounds == 0 or (rounds % 2 == 0 and len(missing))
-            # Later rounds take turns at waves in y, waves that the leader leaves, and shorter ones.
-            turn = rounds % 3 if rounds > _FEW else 0
-            radians = self._periodograms.radians(self._leader if turn == 1 else unfitted, turn == 2)
-            redrawn = missing if is_started else nonlinear
-            found = self._fresh(unfitted, redrawn, radians, rounds, convinced)
-            rounds += 1
-            # Redrawing leads many ways to one trap, so it confirms only what is not in doubt.
-            confirms = self._is_leader(found)
-            if not (confirms and convinced):
-                found = self._redraw_components(found, draws)
-                confirms = self._is_leader(found) and (confirms or convinced)
-            calm += _CONFIRMATION if confirms else 1
-            if found.beats(self._leader):
-                calm = calm if self._is_leader(found) else 0
-                self._leader = mirror_exponents(problem, found)
-                convinced = self._is_convincing(self._leader)
-            elif not convinced and _is_tamer(found, self._leader):
-                self._leader = found
-            if calm >= patience + (0 if convinced else self._doubt()):
-                break
-        return self._leader
-
-    def challenge(self, known: Candidate, budget: float) -> Candidate:
-        """The lowest candidate found within this much work, or sooner if it is far below `known`.
-
-        A fresh start takes turns with redrawing the least significant component, and one other.
-        Each lower minimum earns the budget again, since it shows that there are several.
-        """
-        problem, plan = self._problem, self._plan
-        self._leader, unfitted = known, problem.unfitted(known.values)
-        weakest = min(map(known.significance, plan.amplitudes), default=math.inf)
-        # Two terms that undo each other go straight back if only one of them is drawn anew.
-        together = 2 if len(plan.amplitudes) > 1 and problem.cancels(known) else 1
-        if together > 1 or weakest * problem.n < BY_CHANCE * known.rss:
-            budget *= _FOR_IDLE if known.is_noise and not plan.wave_features else _FOR_MISPLACED
-        self._budget = problem.work + budget
-        # A wave has so many minima that each kind of move is tried, whatever the budget.
-        fewest_turns = 3 if plan.wave_features and plan.components else 0
-        fewest_turns *= 2 if known.rss > UNEXPLAINED * problem.tss else 1
-        found = shift_steps(problem, mirror_exponents(problem, known))
-        for turn in range(_MOST_DOUBT):
-            if found.beats(self._leader, _DISTINCT):
-                self._leader, self._budget = found, self._budget + budget
-            is_spent = problem.work >= self._budget and turn >= fewest_turns
-            if is_spent or found.beats(known, DECISIVE):
-                break
-            leader = self._leader
-            parts = sorted(
-                plan.components, key=lambda c: leader.significance(plan.amplitudes_of(c))
-            )
-            rounds, move = divmod(turn + (len(plan.amplitudes) > 1), 3) if parts else (turn, 0)
-            if move:
-                other = parts[(1 + rounds) % len(parts)]
-                part = np.concatenate(parts[:together]) if move == 1 else other
-                found = self._redraw(leader, part, _DRAWS[0])
-            else:
-                radians = self._periodograms.radians(unfitted if rounds % 2 else leader)
-                found = self._fresh(unfitted, plan.tapes.nonlinear, radians, rounds, False)
-        return found if found.beats(self._leader) and not found.ties(known) else self._leader
-
-    def _is_leader(self, found: Candidate) -> bool:
-        """Whether a descent has found the leader's minimum again, or the limit that it nears."""
-        leader = self._leader
-        is_sliding = Outcome.MINIMUM not in (found.outcome, leader.outcome)
-        return found.ties(leader) or (
-            is_sliding and abs(found.rss - leader.rss) < _DISTINCT * found.rss
-        )
-
-    def _confirmations(self, missing: int) -> int:
-        """How often a convincing leader must be found again."""
-        plan, size, components = self._plan, self._size, len(self._plan.components)
-        if size > _FEW or self._is_tangled:
-            return size + components
-        # One shape that one parameter bends cannot explain the data in two ways, unless it repeats.
-        is_plain = size == plan.shapes == missing == 1 and not plan.wave_features
-        if is_plain and self._problem.n >= _TELLING_ROWS:
-            return 0
-        return max(size - 1, components, 1)
-
-    def _doubt(self) -> int:
-        """The further rounds that a leader must outlast if it is not convincing."""
-        if self._plan.wave_features or self._plan.has_corners:  # even one parameter has many minima
-            return _MOST_DOUBT
-        is_only_sliding = self._leader.is_adequate and self._size <= _FEW
-        return _DOUBT if is_only_sliding else min(_DOUBT * self._size, _MOST_DOUBT)
-
-    def _is_convincing(self, candidate: Candidate) -> bool:
-        if self._plan.has_corners or not candidate.is_convincing:
-            return False
-        # Two peaks side by side look much like a large one less a smaller one.
-        return self._size <= _FEW or not self._problem.cancels(candidate)
-
-    def _fresh(
-        self, base: Candidate, redrawn: Indices, radians: Array, rounds: int, convinced: bool
-    ) -> Candidate:
-        draws = _DRAWS[rounds % len(_DRAWS)]
-        if self._leader.rss > _LOST * self._problem.tss:
-            draws *= 1 + rounds // len(_DRAWS)
-        found = self._descend(self._plan.sampler, base, redrawn, radians, draws)
-        if self._is_tangled or (not convinced and rounds % _BY_UNITS == _BY_UNITS - 1):
-            guessed = self._descend(self._plan.sampler_by_units, base, redrawn, radians, draws)
-            if guessed.beats(found) and guessed.beats(self._leader):
-                return guessed
-        return found
-
-    def _redraw(self, base: Candidate, component: Indices, draws: int) -> Candidate:
-        """Draw one component anew, mostly where the residuals are."""
-        radians = self._periodograms.radians(base)
-        return self._descend(self._plan.sampler, base, component, radians, draws)
-
-    def _redraw_components(self, candidate: Candidate, draws: int) -> Candidate:
-        """Redraw one component after another, while that helps."""
-        components, idle, turn = self._plan.components, 0, self._descents
-        while idle < len(components) and self._problem.work < self._budget:
-            is_done = candidate.is_exact or (self._size <= _FEW and candidate.is_convincing)
-            if is_done or candidate.rss == math.inf:
-                break
-            turn, idle = turn + 1, idle + 1
-            rival = self._redraw(candidate, components[turn % len(components)], draws)
-            if rival.beats(candidate):
-                idle, candidate = idle if rival.ties(candidate) else 0, rival
-                if self._is_leader(candidate):
-                    break
-        return candidate
-
-    def _descend(
-        self, sampler: Sampler, base: Candidate, redrawn: Indices, radians: Array, draws: int
-    ) -> Candidate:
-        problem = self._problem
-        self._descents += 1
-        count, seed = draws * len(redrawn) or 1, hash((self._seed, self._descents))
-        starts = problem.draw(sampler, base, redrawn, radians, count, seed)
-        found = problem.descend(base.values, FEW_STEPS, starts)
-        if found.rss >= _PROMISING * self._leader.rss:
-            return found
-        if found.outcome == Outcome.UNFINISHED and problem.work < self._budget:
-            found = problem.descend(found.values, MANY_STEPS)
-        return shift_steps(problem, found)
+    BEGIN = 0  # nothing: the search has not begun
+    FRESH = 1  # draws every parameter that is not to keep its start
+    BY_UNITS = 2  # does the same by dimensional analysis
+    REDRAW = 3  # draws one component
+    MIRROR = 4  # turns a negative exponent positive
+    END = 5  # nothing: the search is over
 
 
-def _is_tamer(candidate: Candidate, than: Candidate) -> bool:
+class _Traits:
+    """What the choice of trials needs to know of a formula."""
+
+    nonlinear: int
+    components: int
+    amplitudes: int
+    shapes: int
+    misleads_rules: bool
+    has_waves: bool
+    has_corners: bool
+
+
+class _Search:
+    """How far the search of one series has come."""
+
+    allowance: float  # the work that a brief search is given, or infinity for a full one
+    budget: float  # the series' work at which the search ends
+    move: int  # that of the last trial
+    rounds: int  # those that have ended
+    cycle: int  # the rounds before this one that began with fresh starts
+    keeps_start: bool  # its fresh starts keep the values that were given
+    waves_of: int  # the candidate whose residuals are searched for waves
+    fine: bool  # for waves shorter than the rows' mean gap too
+    calm: int  # rounds since the leader changed, where finding it again counts for more
+    patience: int  # the `calm` at which a convincing leader is accepted
+    convinced: bool
+    confirms: bool  # this round's fresh start found the leader again
+    component: int  # the last that was drawn anew
+    idle: int  # components that have been drawn anew since that last helped
+    exponent: int  # the next parameter that may need to be mirrored
+
+
+_TRAITS, _SEARCH = dtype_of(_Traits), dtype_of(_Search)
+
+# A formula's masks are these two, then one for the nonlinear parameters of each component, then one
+# for the linear parameters of each, and then its `amplitudes`.
+_NONLINEAR, _EXPONENTS, _COMPONENTS = range(3)
+
+
+def full_search(problem: SeparableProblem, starts: Array, seed: int) -> Candidates:
+    """The lowest candidates found. A start is NaN for a parameter of which nothing is known."""
+    unfitted = Candidates.unfitted(starts)
+    return _multistart(problem, unfitted, unfitted, math.inf, seed)
+
+
+def brief_search(
+    problem: SeparableProblem, known: Candidates, budgets: Any, seed: int
+) -> Candidates:
+    """The lowest candidates found within these budgets, or sooner if one is far below the known."""
+    return _multistart(problem, Candidates.unfitted(known.values), known, budgets, seed)
+
+
+def _multistart(
+    problem: SeparableProblem, start: Candidates, known: Candidates, allowance: Any, seed: int
+) -> Candidates:
+    formula, count = problem.formula, len(problem.which)
+    searches, trials = np.zeros(count, _SEARCH), np.zeros(count, TRIAL)
+    kept = np.empty((count, _CANDIDATES, start.table.shape[-1]))
+    searches["allowance"], kept[:, :_START] = allowance, known.table[..., None, :]
+    kept[:, _START] = start.table
+    if formula.thresholds:
+        for j in np.isfinite(kept[:, FOUND, RSS]).nonzero()[0].tolist():
+            kept[j, FOUND] = shift_steps(problem.take([j]), Candidates(kept[j, FOUND])).table
+
+    state = *_traits_of(formula), problem.columns.series, problem.which, searches, trials, kept
+    while _choose_trials(*state):
+        # Periodograms and steps need sorting and an FFT, which are left to NumPy.
+        moves = searches["move"].tolist() if formula.wave_features or formula.thresholds else ()
+        drawing = [j for j, move in enumerate(moves) if move < _Move.MIRROR]
+        for j in drawing:
+            guide = Candidates(kept[j, searches["waves_of"][j]])
+            problem.take([j]).favour_waves(guide, searches["fine"].item(j))
+        problem.run(trials, kept, seed, formula.sampler_by_units)
+        for j in drawing if formula.thresholds else ():
+            if kept[j, FOUND, RSS] < trials["promising"][j]:
+                kept[j, FOUND] = shift_steps(problem.take([j]), Candidates(kept[j, FOUND])).table
+    return Candidates(kept[:, _LEADER].reshape(start.table.shape))
+
+
+def _traits_of(formula: SeparableFormula) -> tuple[Any, Indices]:
+    if formula.traits is None:
+        size, components = len(formula.nonlinear), formula.components
+        counts = size, len(components), len(formula.amplitudes), formula.shapes
+        flags = formula.has_repeats and size >= _FEW, bool(formula.wave_features)
+        sets = [formula.nonlinear, formula.exponents, *components]
+        sets += [*map(formula.amplitudes_of, components), *map(list, formula.amplitudes)]
+        traits = np.array([(*counts, *flags, formula.has_corners)], _TRAITS)
+        formula.traits = traits, masks(sets, formula.size)
+    return formula.traits
+
+
+# The kernel that chooses trials. `kept` has the candidates of one series, and `sets` the masks.
+
+
+@subroutine()
+def _copy(kept: Array, source: int, target: int) -> None:
+    set_multiple(kept[target], 1.0, kept[source])
+
+
+@subroutine()
+def _start_trial(search: _Search, trial: Trial, kept: Array, move: int, base: int) -> None:
+    """Set up a descent from the candidate `base`, with nothing drawn anew so far."""
+    _copy(kept, base, FOUND)
+    _copy(kept, base, GUIDE)
+    search.move, trial.is_due, trial.by_units = move, True, move == _Move.BY_UNITS
+    trial.draws, trial.number = 0, trial.number + (move != _Move.MIRROR)
+    trial.steps, trial.more_steps = FEW_STEPS, 0 if move == _Move.MIRROR else MANY_STEPS
+    trial.promising, trial.budget = _PROMISING * kept[_LEADER, RSS], search.budget
+    if move == _Move.REDRAW:
+        search.waves_of, search.fine = GUIDE, False
+
+
+@subroutine()
+def _draw(trial: Trial, kept: Array, mask: Indices, draws: int, keeps_known: bool) -> None:
+    """Have the trial draw the parameters of a mask, or only those of them that have no value."""
+    values = kept[FOUND, VALUES:]
+    for k in range(len(mask)):
+        if mask[k] and (math.isnan(values[k]) or not keeps_known):
+            values[k], trial.draws = math.nan, trial.draws + draws
+
+
+@subroutine()
+def _start_fresh(
+    sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array, move: int
+) -> None:
+    draws = _DRAWS[search.cycle % len(_DRAWS)]
+    if kept[_LEADER, RSS] > _LOST * series.tss:
+        draws *= 1 + search.cycle // len(_DRAWS)
+    _start_trial(search, trial, kept, move, _START)
+    _draw(trial, kept, sets[_NONLINEAR], draws, search.keeps_start)
+
+
+@subroutine()
+def _is_leader(found: Array, leader: Array) -> bool:
+    """Whether a descent has found the leader's minimum again, or diverged as the leader does."""
+    diverges = max(found[OUTCOME], leader[OUTCOME]) < Outcome.MINIMUM.value
+    is_near = abs(found[RSS] - leader[RSS]) < _DISTINCT * found[RSS]
+    return bool(ties(found, leader) or (diverges and is_near))
+
+
+@subroutine()
+def _extremity(candidate: Array) -> float:
+    """The most digits that a value has before or after the point."""
+    digits = 0.0
+    for k in range(VALUES, (len(candidate) + VALUES) // 2):
+        if 0.0 < abs(candidate[k]) < math.inf:
+            digits = max(digits, abs(math.log10(abs(candidate[k]))))
+    return digits
+
+
+@subroutine()
+def _is_tamer(candidate: Array, than: Array) -> bool:
     """Where the data leave parameters open, 1e200 is as good a value as 1, but of less use."""
-    if not candidate.ties(than) or than.beats(candidate):
-        return False
-    digits = np.nan_to_num(np.abs(np.log10(np.abs([candidate.values, than.values]))), posinf=0.0)
-    return bool(digits[0].max() + _TAMER < digits[1].max())
+    is_as_good = ties(candidate, than) and not beats(than, candidate, LOWER)
+    return bool(is_as_good and _extremity(candidate) + _TAMER < _extremity(than))
+
+
+@subroutine()
+def _patience(traits: _Traits, rows: int, missing: int) -> int:
+    """The calm rounds after which a convincing leader is accepted."""
+    if traits.nonlinear > _FEW or traits.misleads_rules:
+        return _CONFIRMATION * (traits.nonlinear + traits.components)
+    # One shape that one parameter bends cannot explain the data in two ways, unless it repeats.
+    is_plain = traits.nonlinear == traits.shapes == missing == 1 and not traits.has_waves
+    if is_plain and rows >= _TELLING_ROWS:
+        return 0
+    return _CONFIRMATION * max(traits.nonlinear - 1, traits.components, 1)
+
+
+@subroutine()
+def _extra_rounds(traits: _Traits, leader: Array) -> int:
+    """The further rounds that a leader must outlast if it is not convincing."""
+    if traits.has_waves or traits.has_corners:  # even one parameter has many minima
+        return _MOST_EXTRA_ROUNDS
+    only_diverges = leader[IS_ADEQUATE] > 0.0 and traits.nonlinear <= _FEW
+    return min(_EXTRA_ROUNDS * (1 if only_diverges else traits.nonlinear), _MOST_EXTRA_ROUNDS)
+
+
+@subroutine()
+def _end_round(traits: _Traits, search: _Search, kept: Array) -> bool:
+    """Let the best of a full search's round challenge the leader. Returns whether it is over."""
+    best, leader = kept[_ROUND_BEST], kept[_LEADER]
+    # Redrawing leads many ways to one trap, so it can only confirm a convincing leader.
+    is_again = _is_leader(best, leader)
+    search.calm += _CONFIRMATION if is_again and (search.confirms or search.convinced) else 1
+    search.rounds += 1
+    if beats(best, leader, LOWER):
+        search.calm = search.calm if is_again else 0
+        # Two peaks side by side look much like a large one less a smaller one.
+        is_suspect = traits.has_corners or (traits.nonlinear > _FEW and best[CANCELS] > 0.0)
+        search.convinced = is_convincing(best) and not is_suspect
+        _copy(kept, _ROUND_BEST, _LEADER)
+    elif not search.convinced and _is_tamer(best, leader):
+        _copy(kept, _ROUND_BEST, _LEADER)
+    if search.convinced:
+        return bool(search.calm >= search.patience or is_exact(leader))
+    return search.calm >= search.patience + _extra_rounds(traits, leader)
+
+
+@subroutine()
+def _next_round(
+    traits: _Traits, sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array
+) -> None:
+    """Begin a round of a full search, unless the search is over."""
+    missing = 0
+    for k in range(sets.shape[1]):
+        missing += sets[_NONLINEAR, k] > 0 and math.isnan(kept[_START, VALUES + k])
+    if trial.number == 0:
+        passes = _PASSES * traits.nonlinear * traits.nonlinear * (1.0 + traits.components / 2.0)
+        search.budget = series.work + min(passes * series.pass_work, _MOST_WORK)
+        search.patience = _patience(traits, series.n, missing)
+    elif _end_round(traits, search, kept) or series.work >= search.budget:
+        return
+    # A partial start serves every other round, and a full one the first.
+    search.keeps_start = search.rounds == 0 or (search.rounds % 2 == 0 and missing > 0)
+    # Later rounds take turns at waves in y, waves that the leader leaves, and shorter ones.
+    turn = search.rounds % 3 if search.rounds > _FEW else 0
+    search.waves_of, search.fine = _LEADER if turn == 1 else _START, turn == 2
+    search.cycle = search.rounds
+    _start_fresh(sets, series, search, trial, kept, _Move.FRESH.value)
+
+
+@subroutine()
+def _weakest(traits: _Traits, sets: Indices, candidate: Array, rank: int) -> int:
+    """The least significant component, or the one `rank` places after it."""
+    values, errors = candidate[VALUES:], candidate[VALUES + sets.shape[1] :]
+    amplitudes, chosen = sets[_COMPONENTS + traits.components :], 0
+    for c in range(traits.components):
+        own, weaker = significance(amplitudes[c], values, errors), 0
+        for d in range(traits.components):
+            other = significance(amplitudes[d], values, errors)
+            weaker += other < own or (other == own and d < c)
+        chosen = c if weaker == rank % traits.components else chosen
+    return chosen
+
+
+@subroutine()
+def _next_turn(
+    traits: _Traits, sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array
+) -> None:
+    """Choose the next trial of a brief search, unless the search is over.
+
+    A fresh start takes turns with redrawing the least significant component, and one other. Each
+    lower minimum earns the allowance again, since it shows that there are several.
+    """
+    known, best, turn = kept[_KNOWN], kept[_ROUND_BEST], search.rounds
+    # Two terms that undo each other go straight back if only one of them is drawn anew.
+    cancels = traits.amplitudes > 1 and known[CANCELS] > 0.0
+    if turn == 0:
+        amplitudes = sets[_COMPONENTS + 2 * traits.components :]
+        weakest = least_significance(amplitudes, known[VALUES:], known[VALUES + sets.shape[1] :])
+        if cancels or weakest * series.n < BY_CHANCE * known[RSS]:
+            is_random = known[IS_NOISE] > 0.0 and not traits.has_waves
+            search.allowance *= _FOR_IDLE if is_random else _FOR_MISPLACED
+        search.budget = series.work + search.allowance
+    if beats(best, kept[_LEADER], _DISTINCT):
+        _copy(kept, _ROUND_BEST, _LEADER)
+        search.budget += search.allowance
+    # A wave has so many minima that each kind of move is tried, whatever the budget.
+    fewest = 3 if traits.has_waves and traits.components else 0
+    fewest *= 2 if known[RSS] > UNEXPLAINED * series.tss else 1
+    is_spent = (series.work >= search.budget and turn >= fewest) or turn == _MOST_EXTRA_ROUNDS
+    if is_spent or beats(best, known, DECISIVE):
+        if beats(best, kept[_LEADER], LOWER) and not ties(best, known):
+            _copy(kept, _ROUND_BEST, _LEADER)
+        return
+
+    search.rounds += 1
+    cycle, move = divmod(turn + (traits.amplitudes > 1), 3) if traits.components else (turn, 0)
+    if move == 0:
+        search.waves_of, search.fine = _START if cycle % 2 else _LEADER, False
+        search.cycle = cycle
+        _start_fresh(sets, series, search, trial, kept, _Move.FRESH.value)
+        return
+    _start_trial(search, trial, kept, _Move.REDRAW.value, _LEADER)
+    first = 0 if move == 1 else 1 + cycle
+    for rank in range(first, first + (2 if move == 1 and cancels else 1)):
+        component = _weakest(traits, sets, kept[_LEADER], rank)
+        _draw(trial, kept, sets[_COMPONENTS + component], _DRAWS[0], False)
+
+
+@subroutine()
+def _continue_round(
+    traits: _Traits, sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array
+) -> None:
+    """Take in the trial that has ended, and choose the next one of its round, if there is one."""
+    found, best, leader, move = kept[FOUND], kept[_ROUND_BEST], kept[_LEADER], search.move
+    is_full, search.move = search.allowance == math.inf, _Move.END.value
+    if move <= _Move.FRESH or (move == _Move.REDRAW and not is_full):
+        _copy(kept, FOUND, _ROUND_BEST)
+        search.exponent = 0
+    elif beats(found, best, LOWER) and (move != _Move.BY_UNITS or beats(found, leader, LOWER)):
+        search.idle = search.idle if ties(found, best) else 0
+        search.idle = traits.components if _is_leader(found, leader) else search.idle
+        _copy(kept, FOUND, _ROUND_BEST)
+
+    is_turn_of_units = not search.convinced and search.cycle % _BY_UNITS == _BY_UNITS - 1
+    if move == _Move.FRESH and (traits.misleads_rules or is_turn_of_units):
+        return _start_fresh(sets, series, search, trial, kept, _Move.BY_UNITS.value)
+
+    if move == _Move.FRESH or move == _Move.BY_UNITS:
+        search.confirms, search.component = _is_leader(best, leader), trial.number
+        search.idle = traits.components if search.confirms and search.convinced else 0
+    is_good = is_exact(best) or (traits.nonlinear <= _FEW and is_convincing(best))
+    may_redraw = is_full and move != _Move.MIRROR and series.work < search.budget
+    if may_redraw and search.idle < traits.components and best[RSS] < math.inf and not is_good:
+        search.component, search.idle = (search.component + 1) % traits.components, search.idle + 1
+        _start_trial(search, trial, kept, _Move.REDRAW.value, _ROUND_BEST)
+        draws = _DRAWS[search.rounds % len(_DRAWS)]
+        return _draw(trial, kept, sets[_COMPONENTS + search.component], draws, False)
+
+    # A skewed curve has a near twin with a negative exponent, which people seldom mean.
+    if beats(best, leader, LOWER) or (not is_full and search.rounds == 0):
+        for k in range(search.exponent, sets.shape[1]):
+            if sets[_EXPONENTS, k] and best[VALUES + k] < 0.0:
+                search.exponent = k + 1
+                _start_trial(search, trial, kept, _Move.MIRROR.value, _ROUND_BEST)
+                found[VALUES + k] *= -1.0
+                return None
+    return None
+
+
+@kernel(
+    numba.from_dtype(_TRAITS)[::1],
+    INT_MATRIX,
+    ALL_SERIES,
+    INTS,
+    numba.from_dtype(_SEARCH)[::1],
+    TRIALS,
+    TABLES,
+    allocates=False,
+    brief=True,
+)
+def _choose_trials(
+    of_formula: Records[_Traits],
+    sets: Indices,
+    all_series: Records[Series],
+    which: Indices,
+    searches: Records[_Search],
+    trials: Records[Trial],
+    all_kept: Array,
+) -> bool:
+    """Take in the trials that have ended, and choose the next. Returns whether any is due."""
+    traits, is_any_due = of_formula[0], False
+    for j in range(len(searches)):
+        series, search, trial, kept = all_series[which[j]], searches[j], trials[j], all_kept[j]
+        if search.move == _Move.END:
+            continue
+        _continue_round(traits, sets, series, search, trial, kept)
+        if not trial.is_due and search.allowance == math.inf:
+            _next_round(traits, sets, series, search, trial, kept)
+        elif not trial.is_due:
+            _next_turn(traits, sets, series, search, trial, kept)
+        is_any_due |= trial.is_due
+    return is_any_due
+
+
+# Moves between minima that a descent cannot make and a random start would seldom hit. Each takes a
+# problem of one series.
+
+
+def _best_of(problem: SeparableProblem, base: Candidates, k: int, tried: Array) -> Candidates:
+    """The descent from the best of some values of parameter k."""
+    starts = np.tile(base.values, (len(tried), 1))
+    starts[:, k] = tried
+    each = problem.take([0] * len(tried)).descend(starts, 0)
+    return problem.descend(starts[each.rss.argmin()], MANY_STEPS)
+
+
+def shift_steps(problem: SeparableProblem, candidate: Candidates) -> Candidates:
+    """Move each step to the best gap between rows. It has no derivative that would lead there."""
+    for k, tape in problem.formula.thresholds:
+        for _ in range(_MOST_SHIFTS):
+            argument, slope = evaluate(tape, candidate.values, problem.sample.x)
+            crossings = np.unique(candidate.values[k] - argument / slope)
+            middles = (crossings[1:] + crossings[:-1]) / 2.0
+            if not len(middles := middles[np.isfinite(middles)]):
+                break
+            here = np.abs(middles - candidate.values[k]).argmin()
+            tried = middles[np.unique(np.r_[here - _ROWS_AWAY, here + _ROWS_AWAY] % len(middles))]
+            previous, shifted = candidate, _best_of(problem, candidate, k, tried)
+            candidate = previous if previous.beats(shifted) else shifted
+            if not candidate.beats(previous):
+                break
+    return candidate
+
+
+def shift_cycles(problem: SeparableProblem, candidate: Candidates) -> Candidates:
+    """Try more or fewer half cycles between 0 and the data: 1, 2, 4 and so on, while that helps.
+
+    A wave without a phase, such as sin(w*x), on an x far from 0 has a minimum for each count.
+    """
+    for k, wave in problem.formula.lone_frequencies:
+        for _ in range(_MOST_SHIFTS):
+            ends = problem.sample.x[[0, -1]]
+            first, last = evaluate(problem.formula.angles, candidate.values, ends)[wave].tolist()
+            if not math.pi < abs(last - first) + math.pi < abs(first + last) / 2.0 < math.inf:
+                break
+            half_cycles = abs(first + last) / math.tau
+            shares = 2.0 ** np.arange(math.log2(half_cycles)) / half_cycles
+            ratios = np.r_[1.0 + shares, 1.0 - shares]  # k is a frequency, or else a period
+            tried = candidate.values[k] * np.r_[ratios, 1 / ratios]
+            if not (shifted := _best_of(problem, candidate, k, tried)).beats(candidate):
+                break
+            candidate = shifted
+    return candidate

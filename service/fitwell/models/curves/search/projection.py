@@ -14,14 +14,12 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.formula.evaluator import BLOCK, run_block, workspace
-from fitwell.models.curves.search.noise import variance_ratio
 from fitwell.numerics.callbacks import Callback
-from fitwell.numerics.jit import FLOAT, INT, INTS, MATRIX, VECTOR, VECTOR_OUT, kernel, subroutine
+from fitwell.numerics.jit import subroutine
 from fitwell.numerics.qr import update_qr
 from fitwell.numerics.simd import LANES, aligned, padded
 from fitwell.numerics.triangular import solve_transposed, solve_triangle
-from fitwell.numerics.tuples import tuple_of
-from fitwell.numerics.vectors import add_multiple, dot, matrix, norm, set_multiple, vector
+from fitwell.numerics.vectors import add_multiple, dot, extent, matrix, norm, set_multiple, vector
 from fitwell.optimize.loop import advance, begin
 from fitwell.optimize.problem import Model, Objective, Options, Problem
 from fitwell.optimize.state import State, Stop, new_state
@@ -37,7 +35,7 @@ class Coordinate(IntEnum):
 
 class Outcome(IntEnum):
     UNFINISHED = 0
-    SINGULAR = 1  # at a corner, towards a limit, or with a parameter undetermined
+    SINGULAR = 1  # at a corner, or with a parameter that diverges or is undetermined
     MINIMUM = 2
 
 
@@ -54,12 +52,12 @@ class Tapes(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Rows, and bounds on every parameter."""
+    """The rows of one series, and bounds on every parameter."""
 
     x: Array
     y: Array
     roots: Array
-    """Of the weights."""
+    """The square roots of the weights."""
     lower: Array
     upper: Array
 
@@ -74,13 +72,15 @@ class _Workspace(NamedTuple):
     held: Array
     """The value of each linear parameter that is not solved for, or NaN."""
     solution: Array
+    ranges: Array
+    """The least and the greatest of each column of Φ, and then of y."""
 
 
 # A descent has converged when a full step promises less than this share of the RSS.
 _CONVERGED = 1e-6
 # Minima whose RSS differs by less than this share are taken for the same one.
 SAME = 1e-4
-# One that gains no more than that in this many steps is sliding towards a limit.
+# One that gains no more than that in this many steps has a parameter that diverges.
 _CRAWL_STEPS = 11
 # A column nearer than this to the span of the earlier ones would fit y with its rounding errors.
 _DEPENDENT = 1e-11
@@ -88,6 +88,9 @@ _DEPENDENT = 1e-11
 _DISTRUST = 100.0
 # The coefficient of a column shorter than this would leave float64.
 _SHORTEST = 1e-304
+
+# A term cancels another if its range is this many times that of y.
+_CANCELLING = 1.5
 
 _OBJECTIVE, _OPTIONS, _NOWHERE = Objective(), Options(), Callback(0)
 
@@ -286,36 +289,57 @@ def _iterate(
 
 
 @subroutine()
+def _widen(limits: Array, values: Array) -> None:
+    limits[0], limits[1] = extent(values, 0, len(values), 1, limits[0], limits[1])
+
+
+@subroutine()
 def _describe(
     tapes: Tapes, sample: Sample, values: Array, space: _Workspace, errors: Array, residuals: Array
-) -> None:
-    """After `_project`, write the linear parameters' errors at unit noise, and the residuals."""
-    size, unit = len(tapes.linear), space.solution
+) -> bool:
+    """After `_project`, write the linear parameters' errors at unit noise, and the residuals.
+
+    Returns whether a term varies far more than y does, so that another must be cancelling it.
+    """
+    size, unit, outputs = len(tapes.linear), space.solution, space.outputs
     for j in range(size):
         for i in range(size):
             unit[i] = i == j
         solve_transposed(space.basis, unit, size)
         errors[tapes.linear[j]] = norm(unit) if math.isnan(space.held[j]) else math.nan
+        space.ranges[j, 0], space.ranges[j, 1] = math.inf, -math.inf
     for start in range(0, len(residuals), BLOCK):
         count = min(BLOCK, len(residuals) - start)
-        run_block(tapes.basis, values, sample.x, start, count, False, space.outputs)
+        run_block(tapes.basis, values, sample.x, start, count, True, outputs)
         for i in range(start, start + count):
-            residuals[i] = sample.roots[i] * (sample.y[i] - space.outputs[0, i - start])
+            residuals[i] = sample.roots[i] * (sample.y[i] - outputs[0, i - start])
+        for j in range(size):
+            _widen(space.ranges[j], outputs[1 + j, :count])
+    of_y, cancels = space.ranges[size], False
+    of_y[0], of_y[1] = math.inf, -math.inf
+    _widen(of_y, sample.y)
+    for j in range(size):
+        height = abs(values[tapes.linear[j]]) * (space.ranges[j, 1] - space.ranges[j, 0])
+        cancels |= height > _CANCELLING * (of_y[1] - of_y[0])
+    return cancels
 
 
-@kernel(
-    tuple_of(Tapes, *[INTS] * 5),
-    tuple_of(Sample, MATRIX, *[VECTOR] * 4),
-    *(MATRIX, INT, FLOAT, VECTOR_OUT),
-)
+@subroutine(allocates=True)
 def descend(
-    tapes: Tapes, sample: Sample, starts: Array, steps: int, known: float, values: Array
-) -> tuple[float, int, int, float, Array, Array]:
+    tapes: Tapes,
+    sample: Sample,
+    starts: Array,
+    steps: int,
+    known: float,
+    values: Array,
+    errors: Array,
+    residuals: Array,
+) -> tuple[float, int, int, bool]:
     """Take up to `steps` from the best column of `starts`, and leave the end in `values`.
 
-    `known` is the RSS of a minimum, at which a descent may stop short. Returns the RSS, the
-    outcome, the passes over the rows, the residuals' `variance_ratio`, the errors of the linear
-    parameters, and the weighted residuals.
+    `known` is the RSS of a minimum, at which a descent may stop short. It also writes the errors of
+    the linear parameters and the weighted residuals. Returns the RSS, the outcome, the passes over
+    the rows, and whether two terms cancel.
     """
     n, first, size = len(sample.y), len(tapes.linear), len(tapes.nonlinear)
     outputs, other = workspace(tapes.basis, n), workspace(tapes.jacobian, n)
@@ -326,9 +350,10 @@ def descend(
         matrix(first + size + 1, first + size + 1),
         vector(first),
         vector(first),
+        matrix(first + 1, 2),
     )
-    origin, errors, residuals = vector(len(values)), vector(len(values)), vector(n)
-    rss, outcome, passes = math.inf, Outcome.UNFINISHED, starts.shape[1] + 2
+    origin = vector(len(values))
+    rss, outcome, passes = math.inf, Outcome.UNFINISHED, starts.shape[1]
     for c in range(starts.shape[1]):
         for j in range(size):
             k = tapes.nonlinear[j]
@@ -338,7 +363,7 @@ def descend(
             rss = cost
             set_multiple(origin, 1.0, values)
     if rss == math.inf:
-        return rss, Outcome.SINGULAR.value, passes, math.inf, errors, residuals
+        return rss, Outcome.SINGULAR.value, passes, False
 
     set_multiple(values, 1.0, origin)
     if steps:
@@ -347,14 +372,14 @@ def descend(
         outcome = _iterate(
             tapes, sample, problem, origin, steps, known, values, slopes, space, state
         )
-        passes += state.progress[0].passes + state.progress[0].iterations + 1
+        passes += state.progress[0].passes + state.progress[0].iterations + 3
         for j in range(size):
             k = tapes.nonlinear[j]
             value, _ = _parameter(tapes.coordinates[j], origin[k], state.parameters[j].value)
             values[k] = min(max(value, sample.lower[k]), sample.upper[k])
-    rss = _project(tapes, sample, values, space)
-    _describe(tapes, sample, values, space, errors, residuals)
+    if passes > 1:
+        rss = _project(tapes, sample, values, space)
+    cancels = _describe(tapes, sample, values, space, errors, residuals)
     # Where huge terms cancel, rounding errors can fit y. Then these two ways to the RSS disagree.
     rss += _DISTRUST * abs(dot(residuals, residuals) - rss)
-    rss = rss if rss < math.inf else math.inf
-    return rss, outcome.value, passes, variance_ratio(residuals, 0.0), errors, residuals
+    return rss if rss < math.inf else math.inf, outcome.value, passes, cancels

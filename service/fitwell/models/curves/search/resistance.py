@@ -10,8 +10,7 @@ from fitwell.data import Data, Rows
 from fitwell.errors import DegenerateData
 from fitwell.models.curves.local import LocalFits
 from fitwell.models.curves.problem import FormulaProblem
-from fitwell.models.curves.search.starts import find_starts
-from fitwell.models.curves.search.surrogates import surrogates
+from fitwell.models.curves.search.starts import find_starts, surrogates
 from fitwell.optimize.problem import Loss, Objective
 from fitwell.optimize.robust.estimates import robust_solution, s_estimate, trial_rows
 from fitwell.optimize.robust.outliers import residual_sizes

@@ -1,219 +1,623 @@
-"""A formula on a set of rows, as a separable least-squares problem, and the points found on it."""
+"""A formula on the rows of many series, as a separable least-squares problem.
+
+`SeparableFormula` is all that follows from the formula alone. `SeparableProblem` adds the rows, and
+runs trials on them. A trial draws some starts and descends from the best, and one kernel call runs
+a trial for every series.
+"""
 
 import math
-from functools import cached_property, lru_cache
-from operator import attrgetter
-from typing import NamedTuple
+import weakref
+from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
+from numba import types
 
 from fitwell.arrays import Array, Indices
-from fitwell.data import Data
+from fitwell.formula import Formula
+from fitwell.formula import operations as op
+from fitwell.formula.derivatives import differentiate
 from fitwell.formula.evaluator import fill
-from fitwell.formula.operations import OUTPUTS
-from fitwell.models.curves.search.noise import BY_CHANCE, is_noise, significance
-from fitwell.models.curves.search.plan import Plan
-from fitwell.models.curves.search.projection import SAME, Outcome, Sample, descend
-from fitwell.models.curves.search.sampling.variates import Sampler, Scales, draw
+from fitwell.formula.linearity import linear_set, members
+from fitwell.formula.tape import assemble
+from fitwell.models.curves.search.candidates import (
+    BY_CHANCE,
+    CANCELS,
+    IS_ADEQUATE,
+    IS_NOISE,
+    OUTCOME,
+    ROUNDING,
+    RSS,
+    UNEXPLAINED,
+    VALUES,
+    Candidates,
+    is_noise,
+    least_significance,
+    ties,
+    variance_ratio,
+)
+from fitwell.models.curves.search.projection import Coordinate, Outcome, Sample, Tapes, descend
+from fitwell.models.curves.search.rules import Rules
+from fitwell.models.curves.search.sampling import (
+    DISTRIBUTION,
+    PEAKS,
+    Sampler,
+    SamplingGraph,
+    draw,
+    strongest_waves,
+)
+from fitwell.models.curves.search.structure import WAVES, bits, masks, symmetries_of, without
+from fitwell.numerics.jit import (
+    FLOAT,
+    INT,
+    INT_MATRIX,
+    INTS,
+    MATRIX,
+    VECTOR,
+    VECTOR_OUT,
+    kernel,
+    subroutine,
+)
+from fitwell.numerics.vectors import matrix, set_multiple, vector
+from fitwell.optimize.records import Records, dtype_of
 from fitwell.runtime.deadline import SLICE, checkpoint
 
-# Work is counted in rough nanoseconds. A pass costs this much beside its rows, and so does a call.
-_PASS, _CALL = 400, 14_000
+# Work is counted in rough nanoseconds. A pass is charged this much beside its rows. A draw and a
+# descent are each charged this much beside their passes, so that cheap ones do not go on for ever.
+_PASS, _ATTEMPT = 400, 14_000
 
 # Steps in which a descent shows its promise, and in which nearly any comes to its end.
 FEW_STEPS, MANY_STEPS = 24, 240
 
-# A later candidate must be lower by this share to lead, so that a given start keeps its place.
-_LOWER = 1e-5
 # Exact fits differ only in their rounding errors: those of y, as a share of Σy², and those of a
 # large argument of a function, as a share of y's variation.
 _ROUNDING_OF_Y, _ROUNDING_OF_ARGUMENTS = 1e-26, 1e-15
 
-# A fit is in doubt if it leaves more than this share of the variation of y.
-UNEXPLAINED = 0.2
+# A curve that changes by less than all of float64's digits across the data can need a parameter
+# beyond its range only if the data lie this many spans from 0.
+FAR = 10.0
 
-_MINIMA = 3
+# The lowest minima that are kept for each series.
+MINIMA = 3
 
-# A term cancels another if its range is this many times that of y.
-_CANCELLING = 1.5
+# A trial has two candidates. FOUND is its start, with NaN for each value to be drawn, and later its
+# end. Starts are drawn mostly where the curve of the GUIDE misses the data.
+FOUND, GUIDE = 0, 1
 
 
-class Candidate(NamedTuple):
-    rss: float
-    """With a penalty, if it is an alias."""
-    values: Array
-    residuals: Array
-    """Weighted."""
-    errors: Array
-    """Of the linear parameters, at unit noise."""
-    outcome: int = Outcome.UNFINISHED
-    rounding: float = 0.0
-    """What rounding alone may add to the RSS."""
-    is_noise: bool = False
-    """Whether the residuals are."""
-    is_adequate: bool = False
-    """Whether it leaves little of y, and only noise, and needs all its components."""
+class SeparableFormula:
+    """A formula split into its linear and nonlinear parameters, of those that are `free`.
 
-    @property
-    def is_convincing(self) -> bool:
-        return self.is_adequate and self.outcome == Outcome.MINIMUM
+    The terms of the `omitted` amplitudes are left out of it.
+    """
 
-    @property
-    def is_exact(self) -> bool:
-        return self.rss <= self.rounding
+    def __init__(self, formula: Formula, free: Sequence[int], omitted: int = 0) -> None:
+        graph, derivatives = formula.extended.copy(), formula.derivatives
+        root = without(graph, formula.root, omitted) if omitted else formula.root
+        self.formula, self.size = formula, len(formula.parameters)
+        self.symmetries = symmetries_of(formula)
+        self.amplitudes = formula.amplitudes(free)
+        self.linear = list(linear_set(formula.graph, formula.root, bits(free)))
+        self.nonlinear = [k for k in free if k not in self.linear]
+        self._graph, self._sampled = graph, bits(self.nonlinear)
 
-    def significance(self, amplitudes: tuple[int, ...]) -> float:
-        return significance(amplitudes, self.values, self.errors) if self.rss < math.inf else 0.0
+        rules = Rules(formula, bits(self.linear), self._sampled)
+        self.sampler = rules.sampling.sampler()
+        self.wave_features = sorted(rules.sampling.wave_features)
+        self.coordinates = rules.sampling.coordinates
+        parts = dict.fromkeys(part for part in rules.components if part not in (0, self._sampled))
+        self.components = [list(members(part)) for part in parts]
+        """The nonlinear parameters of each term or factor, unless that is all of them."""
+        self.like_components = [
+            (list(members(one)), list(members(other)))
+            for one, other in combinations(sorted(parts), 2)
+            if one.bit_count() == other.bit_count() and not one & other
+        ]
 
-    def ties(self, other: "Candidate") -> bool:
-        return abs(self.rss - other.rss) <= SAME * self.rss + self.rounding < math.inf
+        checkpoint()
+        basis = [derivatives[k] for k in self.linear]
+        self.tapes = Tapes(
+            assemble(graph, [root, *basis, without(graph, root, bits(self.linear))]),
+            assemble(graph, [root, *basis, *(derivatives[k] for k in self.nonlinear), root]),
+            np.array(self.linear, int),
+            np.array(self.nonlinear, int),
+            np.array([self.coordinates.get(k, Coordinate.PLAIN) for k in self.nonlinear], int),
+        )
+        instructions = (len(self.tapes.basis) + len(self.tapes.jacobian)) // op.INSTRUCTION
+        self.row_work = 2 + instructions // 6 + (len(basis) ** 2 + len(free) ** 2) // 16
+        """Roughly the nanoseconds that a pass, of either kind, spends on a row."""
+        self.shapes = sum(graph.varies[column] for column in basis)
+        """How many curves the linear parameters mix, a constant aside."""
 
-    def beats(self, other: "Candidate", by: float = _LOWER) -> bool:
-        return self.rss + self.rounding < other.rss * (1.0 - by)
+        hints, repeated = set(), 0
+        for operation, a, b, _ in formula.graph.nodes:
+            hints.add(op.Hint.EXPONENTIAL if operation == op.POWER else operation.hint)
+            if operation.arity == 2:
+                repeated |= graph.parameters[a] & graph.parameters[b]
+        self.can_overflow = op.Hint.EXPONENTIAL in hints
+        self.has_corners = any(
+            graph.varies[node] and operation.hint == op.Hint.CORNER
+            for node, (operation, *_) in enumerate(formula.graph.nodes)
+        )
+        """Whether it has `min`, `max` or `abs`, and so perhaps a minimum between any two rows."""
+        exponents = [k for k in self.nonlinear if k in self.symmetries.exponents.tolist()]
+        self.exponents = exponents if len(self.nonlinear) > 1 else []
+        self.has_repeats = bool(repeated & self._sampled)
+        """Whether a nonlinear parameter acts in two places, whose effects can trade off."""
+
+        periods = self.symmetries.periods
+        self.periods = {k: periods[k] for k in self.nonlinear if k in periods}
+        angles = list(self._arguments(*WAVES))
+        self.angles = assemble(graph, angles, len(angles)) if angles else self.tapes.basis
+        """A tape of the argument of each wave, if there is any."""
+        self.lone_frequencies = [
+            (k, wave)
+            for wave, angle in enumerate(angles)
+            for k in self.nonlinear
+            if graph.parameters[angle] & self._sampled == 1 << k and k not in periods
+        ]
+        """The parameter and the position of each wave that has no phase."""
+        self.thresholds = [
+            (k, assemble(graph, [side, differentiate(graph, side, len(derivatives))[k]]))
+            for side in self._arguments(op.Hint.STEP)
+            for k in members(graph.parameters[side] & self._sampled)
+        ]
+        """Each parameter that moves a step, and a tape of the step's argument and its slope."""
+        self.flat = *self.tapes, self.angles, masks(self.amplitudes, self.size)
+        """What the kernel needs, as a plain tuple, which enters it sooner than a named one."""
+        self.traits: tuple[Any, Indices] | None = None
+        """What `multistart` has worked out from the above, once it has."""
+
+    def can_swap(self, one: list[int], other: list[int]) -> bool:
+        return len(one) == len(other) and not bits(one + other) & ~self._sampled
+
+    def amplitudes_of(self, component: list[int]) -> list[int]:
+        """The linear parameters that scale a component."""
+        sources = self._graph.parameters[self.formula.derivatives[component[0]]]
+        return [k for k in self.linear if sources >> k & 1]
+
+    def _arguments(self, *hints: op.Hint) -> Iterator[int]:
+        """The arguments of such functions that vary with the rows and a nonlinear parameter."""
+        graph = self.formula.graph
+        found = dict.fromkeys(a for operation, a, _, _ in graph.nodes if operation.hint in hints)
+        return (a for a in found if graph.varies[a] and graph.parameters[a] & self._sampled)
+
+    @cached_property
+    def one_by_one(self) -> list["SeparableFormula"]:
+        """For each of the `amplitudes`, its component with the baseline and nothing else."""
+        sources, derivatives = self._graph.parameters, self.formula.derivatives
+        scaled, parts = bits({k for part in self.amplitudes for k in part}), []
+        for amplitudes in map(bits, self.amplitudes):
+            others = scaled & ~amplitudes
+            own = [k for k in self.nonlinear if sources[derivatives[k]] & scaled == amplitudes]
+            free = sorted([*own, *(k for k in self.linear if not others >> k & 1)])
+            parts.append(SeparableFormula(self.formula, free, others))
+        return parts
+
+    @cached_property
+    def sampler_by_units(self) -> Sampler:
+        """It goes by dimensional analysis alone, for a formula that misleads the rules."""
+        return SamplingGraph(self.formula, self._sampled).sampler()
+
+
+def separated(formula: Formula, free: tuple[int, ...]) -> SeparableFormula:
+    # The formula keeps the result. A strong link back would leave both to the cycle collector.
+    key = SeparableFormula, free
+    return formula.derived(key, lambda: SeparableFormula(weakref.proxy(formula), free))
+
+
+class Series:
+    """What is known of one series of a problem."""
+
+    first: int  # its first row
+    n: int
+    y_mean: float
+    tss: float
+    rounding: float  # what rounding alone may add to an RSS
+    is_far: bool  # a feature lies FAR from 0
+    pass_work: int
+    work: int  # spent on it so far
+
+
+class Trial:
+    is_due: bool
+    draws: int  # the starts to draw, or 0 to descend from the values as they are
+    by_units: bool  # they come from the `sampler_by_units`
+    number: int  # with the seed, it chooses the random numbers
+    steps: int
+    more_steps: int  # taken after those, if the RSS and the work are then below the next two
+    promising: float
+    budget: float
+
+
+SERIES, TRIAL = dtype_of(Series), dtype_of(Trial)
+ALL_SERIES, TRIALS = (numba.from_dtype(dtype)[::1] for dtype in (SERIES, TRIAL))
+TABLES = FLOAT[:, :, ::1]
+
+
+class _Columns(NamedTuple):
+    """The arrays of a problem. The rows of each series are in order of their first feature."""
+
+    x: Array
+    y: Array
+    roots: Array
+    ordered: Array
+    """For each series, the ascending values of one feature after another."""
+    lower: Array
+    """A row of bounds for all the series, or one for each, as is `upper`."""
+    upper: Array
+    gaps: Array
+    """For each series: a middle row, and that row moved along each feature by its median gap."""
+    radians: Array
+    """For each series and feature, 1/ω of the waves that the next draw should favour."""
+    minima: Array
+    """For each series, the lowest few candidates that are minima, in ascending order."""
+    series: Any
 
 
 class SeparableProblem:
-    """The rows of the sample are in order of their first feature."""
+    """Each argument and result of its methods has a row for each of the series `which`.
 
-    def __init__(self, plan: Plan, sample: Sample, gaps: Array | None = None) -> None:
-        """`gaps` are those of all the rows, if these are a subsample."""
-        x, y, roots, lower, upper = sample
-        self.plan, self.sample, self.n = plan, sample, len(y)
-        self.ordered = x.T if x.shape[1] == 1 else np.sort(x.T.copy())
-        """The values of each feature, ascending."""
-        self._scales, self._gaps = Scales(x, y, self.ordered, lower, upper), gaps
-        weighted = roots * y
-        self.deviations = weighted - roots * (weighted.dot(roots) / roots.dot(roots))
-        self.tss = float(self.deviations.dot(self.deviations))
-        self._rounding = _ROUNDING_OF_Y * weighted.dot(weighted) + _ROUNDING_OF_ARGUMENTS * self.tss
-        self.pass_work = _PASS + self.n * plan.row_work
-        self._most_passes = max(4 * SLICE // self.pass_work, 12)
-        self.work = 0
-        self.minima: list[Candidate] = []
-        """The lowest few that descents have ended in, ascending."""
+    A problem of one series also takes a single row, and then returns a single candidate.
+    """
 
-    @classmethod
-    def of(cls, plan: Plan, data: Data, lower: Array, upper: Array) -> "SeparableProblem":
-        order = data.x[:, 0].argsort(kind="stable")
-        roots = np.ones(data.n)
-        if data.weights is not None:
-            roots = np.sqrt(data.weights[order]) / math.sqrt(data.weights.max())
-        return cls(plan, Sample(data.x.take(order, 0), data.y[order], roots, lower, upper))
-
-    def replacing(self, **fields: Array) -> "SeparableProblem":
-        return SeparableProblem(self.plan, self.sample._replace(**fields))
-
-    def subsample(self, size: int, residuals: Array, seed: int) -> "SeparableProblem":
-        """About `size` rows, weighted to stand for all. Half go where the residuals are.
-
-        So a narrow peak keeps its rows. And as each is random within its stretch of x, the
-        sample has no period at which a wave could hide.
-        """
-        x, y, roots, lower, upper = self.sample
-        squares = residuals * residuals
-        chances = 1.0 + squares * (self.n / (squares.sum() or 1.0))
-        ends = chances.cumsum()
-        counts = np.bincount(ends[:-1].searchsorted(_stratified(size, seed) * ends[-1]))
-        rows = counts.nonzero()[0]
-        few = Sample(
-            x[rows], y[rows], roots[rows] * np.sqrt(counts[rows] / chances[rows]), lower, upper
-        )
-        return SeparableProblem(self.plan, few, self.gaps if self.plan.wave_features else None)
-
-    def unfitted(self, values: Array) -> Candidate:
-        """What stands for a candidate before any is known."""
-        return Candidate(math.inf, values, self.deviations, values)
-
-    def draw(
+    def __init__(
         self,
-        sampler: Sampler,
-        base: Candidate,
-        redrawn: Indices,
-        radians: Array,
-        count: int,
-        seed: int,
-    ) -> Array:
-        """Columns of nonlinear parameters: those of `base`, with some drawn anew in each."""
-        count = min(count, self._most_passes)
-        self.work += _CALL
-        return draw(
-            sampler, self._scales, radians, base.residuals, base.values, redrawn, count, seed
+        formula: SeparableFormula,
+        rows: tuple[Array, Array, Array, Indices],
+        lower: Array,
+        upper: Array,
+    ) -> None:
+        """`rows` are the columns of a chunk."""
+        (x, y, weights), edges = in_order_of_x(*rows), rows[3]
+        count, features = len(edges) - 1, x.shape[1]
+        ordered = x.ravel() if features == 1 else _sorted_features(x, edges)
+        roots, series = np.empty(len(y)), np.empty(count, SERIES)
+        minima = np.empty((count, MINIMA, Candidates.width(formula.size)))
+        _describe(ordered, y, weights, edges, formula.row_work, roots, minima, series)
+        self.formula, self.which = formula, np.arange(count)
+        self.columns = _Columns(
+            *(
+                x,
+                y,
+                roots,
+                ordered,
+                lower.reshape(-1, formula.size),
+                upper.reshape(-1, formula.size),
+            ),
+            np.empty((count if formula.wave_features else 0, 1 + features, features)),
+            np.empty((count, features, PEAKS)),
+            minima,
+            series,
         )
+        self.whole: SeparableProblem | None = None
+        """The series of which these rows are a subsample. Waves are looked for on all its rows."""
+        self._periodograms: dict[tuple[int, float, bool], Array] = {}
+        for i in range(len(self.columns.gaps)):
+            self.columns.gaps[i] = self.take([i])._median_gaps()
 
-    def descend(self, values: Array, steps: int, starts: Array | None = None) -> Candidate:
-        """Descend from `values`, or from the best column of nonlinear parameters in `starts`."""
-        checkpoint()
-        plan, values, now = self.plan, values.copy(), min(steps, self._most_passes // 2)
-        if starts is None:
-            starts = values.take(plan.tapes.nonlinear)[:, None]
-        known = self.minima[0].rss if self.minima else math.inf
-        rss, outcome, passes, ratio, errors, residuals = descend(
-            plan.tapes, self.sample, starts, now, known, values
-        )
-        self.work += _CALL + passes * self.pass_work
-        if outcome == Outcome.UNFINISHED and now < steps:
-            return self.descend(values, steps - now)
-        noise = len(self.ordered) == 1 and is_noise(ratio, self.n)  # several features have no order
-        is_adequate = rss <= self._rounding or (noise and self._explains(rss, values, errors))
-        if plan.angles is not None and self._is_alias(values):
-            rss *= 1.0 + BY_CHANCE / self.n
-        found = Candidate(
-            rss, values, residuals, errors, outcome, self._rounding, noise, is_adequate
-        )
-        if outcome == Outcome.MINIMUM and not any(map(found.ties, self.minima)):
-            self.minima = sorted([*self.minima, found], key=attrgetter("rss"))[:_MINIMA]
-        return found
+    def take(self, positions: Any) -> "SeparableProblem":
+        """Some of these series, which may repeat. Their work and minima stay shared."""
+        other = copy(self)
+        other.which = self.which[positions]
+        return other
 
-    def _explains(self, rss: float, values: Array, errors: Array) -> bool:
-        """Whether a fit leaves little of y, and each component explains more than chance would."""
-        weakest = min(
-            (significance(part, values, errors) for part in self.plan.amplitudes), default=math.inf
+    def within(self, lower: Array, upper: Array) -> "SeparableProblem":
+        """The same series under other bounds, with no minima known."""
+        other, columns = copy(self), self.columns
+        other.columns = columns._replace(
+            lower=np.atleast_2d(lower),
+            upper=np.atleast_2d(upper),
+            minima=np.full_like(columns.minima, math.inf),
         )
-        return rss <= UNEXPLAINED * self.tss and weakest * self.n > BY_CHANCE * rss
+        return other
 
-    def rss_at(self, values: Array) -> float:
-        """With the linear parameters as they are."""
+    def field(self, name: str) -> Any:
+        """A field of `Series`, for each series."""
+        return self.columns.series[name][self.which]
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """The lower and upper bounds, where all the series have the same."""
+        return self.columns.lower[0], self.columns.upper[0]
+
+    def minimum(self, rank: int) -> Candidates:
+        return Candidates(self.columns.minima[self.which, rank])
+
+    def descend(
+        self,
+        values: Array,
+        steps: int,
+        draws: int = 0,
+        seed: int = 0,
+        numbers: Any = 0,
+        guide: Candidates | None = None,
+    ) -> Candidates:
+        """Descend from `values`, or from the best of some `draws` for those that are NaN."""
+        trials, start = np.zeros(len(self.which), TRIAL), Candidates.unfitted(values).table
+        trials["is_due"], trials["steps"] = True, steps
+        trials["draws"], trials["number"] = draws, numbers
+        pairs = np.empty((len(trials), 2, start.shape[-1]))
+        pairs[:, FOUND], pairs[:, GUIDE] = start, start if guide is None else guide.table
+        self.run(trials, pairs, seed, self.formula.sampler)
+        return Candidates(pairs[:, FOUND].reshape(start.shape))
+
+    def run(self, trials: Any, candidates: Array, seed: int, by_units: Sampler) -> None:
+        """Run each series' trial, if it is due, on its candidates FOUND and GUIDE."""
+        formula, done = self.formula, 0
+        problem = formula.flat, (*formula.sampler, *by_units), (*self.columns,), self.which
+        while done < len(trials):
+            checkpoint()
+            done = _run_trials(*problem, trials, candidates, seed, done)
+
+    # The rest is for a problem of one series.
+
+    @property
+    def series(self) -> Any:
+        return self.columns.series[self.which[0]]
+
+    @property
+    def sample(self) -> Sample:
+        columns, series = self.columns, self.series
+        rows = slice(series.first, series.first + series.n)
+        return Sample(columns.x[rows], columns.y[rows], columns.roots[rows], *self.bounds)
+
+    @property
+    def ordered(self) -> Array:
+        """A row of ascending values for each feature."""
+        series, features = self.series, self.columns.x.shape[1]
+        cells = self.columns.ordered[features * series.first : features * (series.first + series.n)]
+        return cells.reshape(features, -1)
+
+    def on(
+        self, x: Array, y: Array, roots: Array, formula: SeparableFormula | None = None
+    ) -> "SeparableProblem":
+        """A problem with the same bounds on other rows, and perhaps with another formula."""
+        rows = x, y, roots * roots, np.array([0, len(y)])
+        return SeparableProblem(formula or self.formula, rows, *self.bounds)
+
+    def residuals(self, candidate: Candidates) -> Array:
+        """The weighted residuals. Those of an unfitted candidate are the deviations of y."""
         x, y, roots, _, _ = self.sample
-        residuals = roots * (y - self.evaluate(self.plan.tapes.basis, values, x, 1)[0])
-        return float(residuals.dot(residuals))
+        residuals = np.empty(len(y))
+        tape, mean = self.formula.tapes.basis, self.series.y_mean
+        _fill_residuals(tape, x, y, roots, mean, candidate.table, residuals)
+        return residuals
 
-    def evaluate(self, tape: Indices, values: Array, x: Array, count: int = 0) -> Array:
-        """A row for each of the tape's outputs, or for the first `count`."""
-        outputs = np.empty((count or tape[OUTPUTS], len(x)))
-        fill(tape, values, x, 0, len(x), outputs)
-        return outputs
+    def favour_waves(self, candidate: Candidates, fine: bool = False) -> None:
+        """Let the next draw favour the waves that stand out in a candidate's residuals."""
+        if not self.formula.wave_features:
+            return
+        whole = self.whole or self
+        key = whole.which.item(0), float(candidate.rss), fine
+        if key not in whole._periodograms:
+            x, _, roots, _, _ = whole.sample
+            radians, residuals = np.empty((x.shape[1], PEAKS)), roots * whole.residuals(candidate)
+            for f in self.formula.wave_features:
+                checkpoint()
+                radians[f] = strongest_waves(x[:, f].copy(), whole.ordered[f], residuals, fine)
+            whole._periodograms[key] = radians
+        self.columns.radians[self.which[0]] = whole._periodograms[key]
 
-    @cached_property
-    def gaps(self) -> Array:
-        """A middle row, and then that row moved along each feature by its median gap."""
-        if self._gaps is not None:
-            return self._gaps
-        points = np.repeat(self.sample.x[None, self.n // 2], 1 + len(self.ordered), 0)
-        for feature in self.plan.wave_features:
-            gaps = np.sort(self.ordered[feature, 1:] - self.ordered[feature, :-1])
-            points[1 + feature, feature] += gaps[-1 - np.count_nonzero(gaps) // 2 :][:1].sum()
+    def _median_gaps(self) -> Array:
+        x, ordered = self.sample.x, self.ordered
+        points = np.repeat(x[None, len(x) // 2], 1 + len(ordered), 0)
+        for f in self.formula.wave_features:
+            gaps = np.sort(ordered[f, 1:] - ordered[f, :-1])
+            points[1 + f, f] += gaps[-1 - np.count_nonzero(gaps) // 2 :][:1].sum()
         return points
 
-    def _is_alias(self, values: Array) -> bool:
-        """Whether a wave is past the Nyquist frequency.
 
-        On nearly even rows a slower wave then fits nearly as well, and which of the two is lower
-        is down to chance. So the faster must win by more than chance allows.
-        """
-        assert self.plan.angles is not None
-        angles = self.evaluate(self.plan.angles, values, self.gaps).tolist()
-        return any(abs(moved - first) > math.pi for first, *rest in angles for moved in rest)
-
-    def cancels(self, candidate: Candidate) -> bool:
-        """Whether a term varies far more than y does, so that another must be undoing it."""
-        columns = self.evaluate(self.plan.tapes.basis, candidate.values, self.sample.x)[1:-1]
-        ranges = np.abs(candidate.values[self.plan.linear]) * np.ptp(columns, axis=1)
-        return bool((ranges > _CANCELLING * np.ptp(self.sample.y)).any())
+def in_order_of_x(x: Array, y: Array, weights: Array, edges: Indices) -> tuple[Array, Array, Array]:
+    """The columns of a chunk, with the rows of each series sorted by their first feature."""
+    if _is_ascending(x, edges):
+        return x, y, weights
+    order = np.lexsort((x[:, 0], np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])))
+    return x[order], y[order], weights[order] if len(weights) else weights
 
 
-@lru_cache(maxsize=16)
-def _stratified(size: int, seed: int) -> Array:
-    """A random point in each of so many stretches of 0 to 1."""
-    points = (np.arange(size) + np.random.default_rng(abs(seed)).random(size)) / size
-    points[0], points[-1] = 0.0, 1.0  # a formula is most likely undefined at the ends
-    return points
+def strided_rows(firsts: Indices, sizes: Indices, strides: Indices) -> tuple[Indices, Indices]:
+    """Every so many rows of some series, and the edges between the series among those rows."""
+    counts = 1 + (sizes - 1) // strides
+    edges = np.concatenate(([0], counts.cumsum()))
+    places = np.arange(edges[-1]) - edges[:-1].repeat(counts)
+    return firsts.repeat(counts) + places * strides.repeat(counts), edges
+
+
+def _sorted_features(x: Array, edges: Indices) -> Array:
+    features, sizes = x.shape[1], edges[1:] - edges[:-1]
+    owners = features * np.arange(len(sizes)).repeat(sizes)[:, None] + np.arange(features)
+    return x.ravel()[np.lexsort((x.ravel(), owners.ravel()))]
+
+
+@kernel(MATRIX, INTS, allocates=False, brief=True)
+def _is_ascending(x: Array, edges: Indices) -> bool:
+    for i in range(len(edges) - 1):
+        for row in range(edges[i] + 1, edges[i + 1]):
+            if x[row, 0] < x[row - 1, 0]:
+                return False
+    return True
+
+
+@kernel(VECTOR, VECTOR, VECTOR, INTS, INT, VECTOR_OUT, TABLES, ALL_SERIES, allocates=False)
+def _describe(
+    ordered: Array,
+    y: Array,
+    weights: Array,
+    edges: Indices,
+    row_work: int,
+    roots: Array,
+    minima: Array,
+    all_series: Records[Series],
+) -> None:
+    """Fill in the last three. The roots of a series' weights are scaled to at most 1."""
+    features = len(ordered) // len(y)
+    for i in range(len(all_series)):
+        series, first, last = all_series[i], edges[i], edges[i + 1]
+        largest = weight = moment = squares = tss = 0.0
+        for row in range(first, last):
+            roots[row] = math.sqrt(weights[row]) if len(weights) else 1.0
+            largest = max(largest, roots[row])
+        for row in range(first, last):
+            roots[row] /= largest
+            weight += roots[row] * roots[row]
+            moment += roots[row] * roots[row] * y[row]
+        series.first, series.n, series.y_mean = first, last - first, moment / weight
+        for row in range(first, last):
+            squares += (roots[row] * y[row]) * (roots[row] * y[row])
+            deviation = roots[row] * (y[row] - series.y_mean)
+            tss += deviation * deviation
+        series.tss, series.rounding = tss, _ROUNDING_OF_Y * squares + _ROUNDING_OF_ARGUMENTS * tss
+        series.pass_work, series.work, series.is_far = _PASS + series.n * row_work, 0, False
+        for at in range(features * first, features * last, series.n):
+            span = ordered[at + series.n - 1] - ordered[at]
+            series.is_far |= 0.0 < FAR * span < abs(ordered[at])
+        for rank in range(MINIMA):
+            minima[i, rank, RSS], minima[i, rank, ROUNDING] = math.inf, 0.0
+
+
+@kernel(INTS, MATRIX, VECTOR, VECTOR, FLOAT, VECTOR, VECTOR_OUT)
+def _fill_residuals(
+    tape: Indices, x: Array, y: Array, roots: Array, mean: float, candidate: Array, out: Array
+) -> None:
+    curve, is_fitted = matrix(1, len(y)), candidate[RSS] < math.inf
+    if is_fitted:
+        fill(tape, candidate[VALUES:], x, 0, len(y), curve)
+    for row in range(len(y)):
+        out[row] = roots[row] * (y[row] - (curve[0, row] if is_fitted else mean))
+
+
+@subroutine(allocates=True)
+def _is_alias(angles: Indices, values: Array, gaps: Array) -> bool:
+    """Whether a wave is past the Nyquist frequency: it turns by more than π in a median gap."""
+    turned = matrix(angles[op.OUTPUTS], len(gaps))
+    fill(angles, values, gaps, 0, len(gaps), turned)
+    for wave in range(len(turned)):
+        for f in range(1, len(gaps)):
+            if abs(turned[wave, f] - turned[wave, 0]) > math.pi:
+                return True
+    return False
+
+
+@subroutine()
+def _keep_minimum(found: Array, minima: Array) -> None:
+    """Insert a candidate among the lowest minima, unless it is one of them again."""
+    for rank in range(MINIMA):
+        if ties(found, minima[rank]):
+            return
+    for rank in range(MINIMA - 1, -1, -1):
+        if found[RSS] < minima[rank, RSS]:
+            if rank + 1 < MINIMA:
+                set_multiple(minima[rank + 1], 1.0, minima[rank])
+            set_multiple(minima[rank], 1.0, found)
+
+
+@subroutine()
+def _goes_on(trial: Trial, series: Series, found: Array) -> bool:
+    """Whether a trial has more steps to take, after those that it has just taken."""
+    if not trial.steps and found[RSS] < trial.promising and series.work < trial.budget:
+        trial.steps, trial.more_steps = trial.more_steps, 0
+    return bool(trial.steps > 0 and found[OUTCOME] == Outcome.UNFINISHED.value)
+
+
+_VARIATES = numba.from_dtype(DISTRIBUTION)[::1]
+
+
+@kernel(
+    types.Tuple([*[INTS] * 6, INT_MATRIX]),
+    types.Tuple([INTS, _VARIATES] * 2),
+    types.Tuple([MATRIX, VECTOR, VECTOR, VECTOR, MATRIX, MATRIX, *[TABLES] * 3, ALL_SERIES]),
+    *(INTS, TRIALS, TABLES, INT, INT),
+)
+def _run_trials(
+    formula: Any,
+    samplers: Any,
+    flat: Any,
+    which: Indices,
+    trials: Records[Trial],
+    candidates: Array,
+    seed: int,
+    j: int,
+) -> int:
+    """Run the trials from the jth, until a checkpoint is due. Returns the first that is left.
+
+    A descent on many rows is cut into pieces by the size of its series alone.
+    """
+    tapes, angles, amplitudes = Tapes(*formula[:5]), formula[5], formula[6]
+    x, y, roots, ordered, lower, upper, gaps, radians, minima, all_series = flat
+    features, at_errors, spent = x.shape[1], VALUES + lower.shape[1], 0
+    while j < len(trials) and spent < SLICE:
+        trial, i, found = trials[j], which[j], candidates[j, FOUND]
+        if not trial.is_due:
+            j += 1
+            continue
+        series, values, errors = all_series[i], found[VALUES:at_errors], found[at_errors:]
+        first, last, box = series.first, series.first + series.n, i % len(lower)
+        sample = Sample(x[first:last], y[first:last], roots[first:last], lower[box], upper[box])
+        most_passes, work = max(4 * SLICE // series.pass_work, 12), _ATTEMPT if trial.steps else 0
+
+        residuals, starts = vector(series.n), matrix(len(tapes.nonlinear), 1)
+        for k in range(len(starts)):
+            starts[k, 0] = values[tapes.nonlinear[k]]
+        if trial.draws:
+            guide = candidates[j, GUIDE]
+            _fill_residuals(
+                tapes.basis, sample.x, sample.y, sample.roots, series.y_mean, guide, residuals
+            )
+            sampler = Sampler(*samplers[2:]) if trial.by_units else Sampler(*samplers[:2])
+            starts = draw(
+                sampler,
+                tapes.nonlinear,
+                sample,
+                ordered[features * first : features * last],
+                radians[i],
+                residuals,
+                values,
+                min(trial.draws, most_passes),
+                hash((seed, trial.number)),
+            )
+            trial.draws, work = 0, work + _ATTEMPT
+
+        steps = min(trial.steps, most_passes // 2)
+        rss, found[OUTCOME], passes, found[CANCELS] = descend(
+            tapes, sample, starts, steps, minima[i, 0, RSS], values, errors, residuals
+        )
+        # With several features the rows have no order, so no pattern can be ruled out.
+        is_random = features == 1 and is_noise(variance_ratio(residuals, 0.0), float(series.n))
+        is_needed = least_significance(amplitudes, values, errors) * series.n > BY_CHANCE * rss
+        explains = is_random and is_needed and rss <= UNEXPLAINED * series.tss
+        found[IS_NOISE], found[IS_ADEQUATE] = is_random, explains or rss <= series.rounding
+        # On nearly even rows a slower wave fits nearly as well as an alias, and chance decides
+        # which is lower. So the alias must win by more than chance allows.
+        if len(gaps) and _is_alias(angles, values, gaps[i]):
+            rss *= 1.0 + BY_CHANCE / series.n
+        found[RSS], found[ROUNDING] = rss, series.rounding
+        if found[OUTCOME] == Outcome.MINIMUM.value:
+            _keep_minimum(found, minima[i])
+
+        work += passes * series.pass_work
+        series.work, spent, trial.steps = series.work + work, spent + work, trial.steps - steps
+        trial.is_due = _goes_on(trial, series, found)
+    return j
+
+
+def evaluate(tape: Indices, values: Array, x: Array, count: int = 0) -> Array:
+    """A row for each of the tape's outputs, or for the first `count`."""
+    return evaluate_each(tape, values[None], x, np.array([0, len(x)]), count)
+
+
+def evaluate_each(tape: Indices, values: Array, x: Array, edges: Indices, count: int = 0) -> Array:
+    """The same for many series, each at its own row of `values`."""
+    outputs = np.empty((count or tape[op.OUTPUTS], len(x)))
+    _fill_each(tape, np.ascontiguousarray(values), x, edges, outputs)
+    return outputs
+
+
+@kernel(INTS, MATRIX, MATRIX, INTS, FLOAT[:, ::1], allocates=False)
+def _fill_each(tape: Indices, values: Array, x: Array, edges: Indices, outputs: Array) -> None:
+    for i in range(len(values)):
+        fill(tape, values[i], x, edges[i], edges[i + 1], outputs)

@@ -1,42 +1,210 @@
 """The stage of a formula's fit that looks for a better minimum, and puts its labels in order."""
 
-from fitwell.arrays import Array
-from fitwell.data import Chunk
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitwell.arrays import Array, Indices
+from fitwell.data import Chunk, Rows
 from fitwell.errors import DegenerateData
 from fitwell.models.curves import labels
-from fitwell.models.curves.local import LocalFits
-from fitwell.models.curves.problem import CurvePlan
+from fitwell.models.curves.local import LocalFits, minimize
+from fitwell.models.curves.problem import CurvePlan, may_search
 from fitwell.models.curves.results import CurveFits
-from fitwell.models.curves.search.alternatives import alternatives, not_unique
-from fitwell.models.curves.search.decision import best_fit
-from fitwell.runtime.deadline import Interrupted, checkpoint
+from fitwell.models.curves.search.budgets import search_budgets, variance_ratios
+from fitwell.models.curves.search.candidates import is_noise
+from fitwell.models.curves.search.resistance import resistant
+from fitwell.models.curves.search.starts import Minima, surrogate_chunks
+from fitwell.numerics.jit import INTS, kernel
+from fitwell.optimize.problem import Noise
+from fitwell.optimize.ranking import is_better
+from fitwell.optimize.robust.estimates import needs_start, pilot_objective
+from fitwell.optimize.solution import SOLUTIONS, Solution
+from fitwell.optimize.state import Stop
+from fitwell.runtime.deadline import Interrupted, checkpoint, if_time_allows
+from fitwell.specs.results import FitWarning
+
+_CUT_SHORT: FitWarning = {
+    "code": "search_incomplete",
+    "message": "The fit converged, but the deadline cut short the search for a better minimum. "
+    "Allow more time, or set `search: never`.",
+}
+
+_UNCONVERGED = Stop.MAX_ITERATIONS.value
 
 
 def search(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    """Improve the fits from `starts`, which are NaN where a parameter has none."""
+    find_best(plan, chunk, starts, fits)
+    labels.warn_of_ambiguity(plan, chunk, fits)
+
+
+def find_best(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    """Leave each series at its best minimum, under its canonical labels."""
+    if plan.spec.loss != "squared" and may_search(plan.spec):
+        _search_robustly(plan, chunk, starts, fits)
+    else:
+        _search_where_needed(plan, chunk, starts, fits)
+    labels.make_canonical(plan, chunk, starts, fits)
+
+
+def canonical_solution(plan: CurvePlan, rows: Rows, solution: Solution, start: Array) -> Solution:
+    """One series' solution under its canonical labels, with its angles near those of `start`."""
+    chunk = Chunk.of(rows)
+    fits = CurveFits(plan, chunk, ())
+    fits.keep(0, solution)
+    labels.make_canonical(plan, chunk, start[None], fits)
+    return fits.solution(0)
+
+
+def _search_where_needed(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    if (budgets := search_budgets(plan, chunk, fits.solutions)) is None:
+        return
+    has_fit = fits.solutions.numbers["stop"] < _UNCONVERGED
+    if len(which := (~has_fit & (budgets > 0.0)).nonzero()[0]):
+        _search(plan, chunk, starts, fits, which, None)
+    if len(which) == len(budgets):
+        return
+    # A search after a fit that converged must not cost the caller the fit that they have.
+    is_full = budgets == math.inf
+    for chosen, own in (is_full, None), (~is_full & (budgets > 0.0), budgets):
+        if len(which := (has_fit & chosen).nonzero()[0]):
+            work = partial(_search, plan, chunk, starts, fits, which, own)
+            if if_time_allows(work) is None:
+                for series in which.tolist():
+                    fits.warnings[series].append(_CUT_SHORT)
+
+
+def _search(
+    plan: CurvePlan,
+    chunk: Chunk,
+    starts: Array,
+    fits: CurveFits,
+    which: Indices,
+    budgets: Array | None,
+) -> bool:
+    """Search these series in full, or within `budgets`, and keep what is better. Returns True."""
+    problem, numbers = plan.problem, fits.solutions.numbers
+    objective, box = problem.core.objective, (problem.lower, problem.upper)
+    brief = () if budgets is None else (fits.solutions.values.copy(), budgets)
+    views = surrogate_chunks(objective, chunk.take(which), len(problem.free))
+    for turn, (members, view) in enumerate(views):
+        series = which[members]
+        own = [column[series] for column in brief]
+        minima = Minima(
+            problem.formula, view, starts[series], *box, problem.core.options.seed, *own
+        )
+        for j, error in minima.errors.items():
+            # On later views, outliers may be all that drew the search out of range.
+            given = numbers[series[j]]
+            if turn == 0 and (given.stop >= _UNCONVERGED or given.nullity):
+                fits.fail(series.item(j), error)
+        wanted = np.ones(len(series), bool)
+        for rank in minima.ranked():
+            found, values = minima.starts(rank, wanted)
+            if len(found):
+                values = labels.canonical_start(
+                    problem, plan.spec, values, minima.deviations()[found]
+                )
+                converged = keep_better(plan, chunk, series[found], values, fits)
+                # Weights that follow the curve may rank the minima otherwise than the surrogate.
+                if objective.noise == Noise.CONSTANT:
+                    wanted[found] = ~converged
+            if (rank == 0 and not len(found)) or not np.count_nonzero(wanted):
+                break
+    # Where nothing was finite, a fit from any start at all will say so.
+    if len(lost := which[numbers["rows"][which] == 0]):
+        keep_better(plan, chunk, lost, np.nan_to_num(starts[lost], nan=1.0).clip(*box), fits)
+    return True
+
+
+def keep_better(
+    plan: CurvePlan, chunk: Chunk, which: Indices, starts: Array, fits: CurveFits
+) -> Any:
+    """Descend from a new start for some series, and keep the ends that are better than their fits.
+
+    Returns whether each descent converged.
+    """
+    if len(which) == fits.count and not np.count_nonzero(fits.solutions.numbers["rows"]):
+        fits.searched[:] = True  # there is nothing to compare with
+        minimize(plan, chunk, starts, fits)
+        return fits.solutions.numbers["stop"] < _UNCONVERGED
+    some = chunk.take(which)
+    trials = CurveFits(plan, some, ())
+    try:
+        minimize(plan, some, starts, trials)
+    finally:  # even at the deadline, what has been reached counts
+        better = _better(trials.solutions.numbers, fits.solutions.numbers, which)
+        fits.adopt(which[better], trials, better)
+        fits.searched[which[better]] = True
+    return trials.solutions.numbers["stop"] < _UNCONVERGED
+
+
+@kernel(SOLUTIONS[0], SOLUTIONS[0], INTS, brief=True)
+def _better(trials: Any, solutions: Any, which: Indices) -> Indices:
+    """The positions of the trials that are better than the solutions `which`."""
+    found, count = np.empty(len(trials), np.int64), 0
+    for j in range(len(trials)):
+        found[count], trial, present = j, trials[j], solutions[which[j]]
+        count += trial.rows > 0 and (present.rows == 0 or is_better(trial, present))
+    return found[:count]
+
+
+def _search_robustly(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    """Outliers that mask each other leave no sign in a fit, so a robust start is always tried.
+
+    It sets out from a pilot fit, which is searched for as any fit is.
+    """
     problem, spec = plan.problem, plan.spec
-    for series in range(len(chunk)):
-        checkpoint()
-        rows, given = chunk.series(series), fits.solution(series)
-        descend = LocalFits(problem, rows, plan.limits if "trace" in spec.include else None)
+    objective = problem.core.objective
+    first = pilot_objective(objective)
+    is_maskable = np.array([needs_start(objective, len(problem.free), n) for n in chunk.sizes])
+    for is_pilot in {*is_maskable.tolist()}:
+        which = (is_maskable == is_pilot).nonzero()[0]
+        own = CurvePlan(problem.under(first), spec, plan.limits) if is_pilot else plan
+        some = chunk.take(which)
+        part, each = CurveFits(own, some, ()), np.arange(len(which))
+        part.adopt(each, fits, which)
         try:
-            found = best_fit(
-                problem, spec, rows, starts[series], descend, given if given.rows else None
-            )
-            solution = labels.conventional(problem, spec, found.solution, descend)
+            if is_pilot and first != objective:
+                minimize(own, some, starts[which], part)
+            _search_where_needed(own, some, starts[which], part)
+            if is_pilot:
+                _resist(plan, own, some, starts[which], part)
+        finally:
+            fits.adopt(which, part, each)
+        fits.searched[which] = part.searched
+        fits.errors |= {which.item(j): error for j, error in part.errors.items()}
+        for j, warnings in part.warnings.items():
+            fits.warnings[which.item(j)] += warnings
+
+
+def _resist(
+    plan: CurvePlan, pilots: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits
+) -> None:
+    """Replace each pilot fit with the robust one."""
+    problem, spec, fitted = plan.problem, plan.spec, np.array(fits.fitted(), int)
+    budgets = search_budgets(pilots, chunk, fits.solutions)
+    ratios = variance_ratios(pilots.problem, chunk, fits.solutions, fitted) if len(fitted) else ()
+    for series, (ratio, tested) in zip(fitted.tolist(), ratios, strict=True):
+        checkpoint()
+        rows, pilot, start = chunk.series(series), fits.solution(series), starts[series]
+        descend = LocalFits(problem, rows, plan.limits if "trace" in spec.include else None)
+        if spec.max_iterations is not None and pilot.stop == Stop.MAX_ITERATIONS:
+            fits.keep(series, descend(pilot.values if fits.searched[series] else start))
+            continue
+        descend.use(pilots.problem.core.objective)
+        is_sound = pilot.converged and is_noise(ratio, tested)
+        is_sound = is_sound and (budgets is None or not budgets[series])
+        try:
+            best, was_masked = resistant(problem, rows, start, descend, pilot, not is_sound)
         except DegenerateData as error:
             fits.fail(series, error)
             continue
         except Interrupted:
-            if descend.best:
-                fits.keep(series, descend.best)
+            fits.keep(series, descend.best or pilot)
             raise
-        if solution is not given:
-            fits.keep(series, solution)
-        fits.searched[series] = found.searched
-        warnings = [*found.warnings, *labels.swapped_plateaus(problem, spec, solution)]
-        if others := alternatives(problem, rows, solution):
-            fits.extras[series]["alternatives"] = others
-            values = dict(zip(problem.names, solution.values.tolist(), strict=True))
-            warnings.append(not_unique(values, others))
-        if warnings:
-            fits.warnings[series] += warnings
+        fits.keep(series, best)
+        fits.searched[series] |= was_masked

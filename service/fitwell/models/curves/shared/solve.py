@@ -11,9 +11,8 @@ from fitwell.models.curves.diagnosis import check_outcome
 from fitwell.models.curves.intervals import noise_of
 from fitwell.models.curves.labels import relabelled
 from fitwell.models.curves.problem import may_search
-from fitwell.models.curves.search.decision import is_settled
 from fitwell.models.curves.shared.experiment import Experiment
-from fitwell.models.curves.shared.starts import mended, pilots, searched_starts
+from fitwell.models.curves.shared.starts import is_settled, mended, pilots, searched_starts
 from fitwell.optimize.groups.run import GroupedRun, solve_apart
 from fitwell.optimize.problem import Loss
 from fitwell.optimize.ranking import is_better
@@ -110,12 +109,7 @@ def _conventional(solution: GlobalSolution, found: list[GlobalSolution]) -> Glob
     if experiment.spec.preset is None:
         return solution
     values = solution.each.values
-    twins = np.array(
-        [
-            own if (twin := relabelled(problem, experiment.spec, own)) is None else twin
-            for own in values
-        ]
-    )
+    twins = relabelled(problem, experiment.spec, values)
     allowed = (problem.lower <= twins) & (twins <= problem.upper)
     consistent = experiment.with_shared(twins, twins[0], slice(None)) == twins
     if (twins == values).all() or not (allowed & consistent).all():

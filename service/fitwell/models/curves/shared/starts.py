@@ -3,15 +3,18 @@
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.data import Data, sample
+from fitwell.data import Chunk, Data, sample
 from fitwell.errors import DegenerateData
-from fitwell.models.curves.labels import conventional
-from fitwell.models.curves.local import LocalFits
-from fitwell.models.curves.problem import FormulaProblem
-from fitwell.models.curves.search.decision import best_fit, is_settled
+from fitwell.limits import DEFAULT_LIMITS
+from fitwell.models.curves.local import minimize
+from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
+from fitwell.models.curves.results import CurveFits
+from fitwell.models.curves.search.budgets import search_budgets
+from fitwell.models.curves.search.stage import find_best
 from fitwell.models.curves.shared.experiment import Experiment
 from fitwell.optimize.groups.run import solve_apart
 from fitwell.optimize.ranking import demerit
+from fitwell.optimize.robust.estimates import needs_start
 from fitwell.optimize.solution import Solution, Solutions
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.curves import NonlinearSpec
@@ -133,9 +136,7 @@ def _is_linear(experiment: Experiment) -> bool:
 def separate_fit(experiment: Experiment, g: int, start: Array) -> Solution | None:
     try:
         (spec, problem), data = experiment.alone(g), experiment.series[g][0]
-        return conventional(
-            problem, spec, _fit(spec, problem, data, start), LocalFits(problem, data)
-        )
+        return _fit(spec, problem, data, start)
     except DegenerateData:
         return None
 
@@ -147,4 +148,20 @@ def _fit(
     start: Array,
     given: Solution | None = None,
 ) -> Solution:
-    return best_fit(problem, spec, data, start, LocalFits(problem, data), given)[0]
+    plan, chunk = CurvePlan(problem, spec, DEFAULT_LIMITS), Chunk.of(data)
+    fits = CurveFits(plan, chunk, ())
+    fits.keep(0, given) if given else minimize(plan, chunk, start[None], fits)
+    find_best(plan, chunk, start[None], fits)
+    if fits.errors:
+        raise fits.errors[0]
+    return fits.solution(0)
+
+
+def is_settled(problem: FormulaProblem, spec: NonlinearSpec, data: Data, given: Solution) -> bool:
+    """Whether a series' solution needs neither a search nor a robust start."""
+    if needs_start(problem.core.objective, len(problem.free), data.n) and may_search(spec):
+        return False
+    plan, chunk = CurvePlan(problem, spec, DEFAULT_LIMITS), Chunk.of(data)
+    fits = CurveFits(plan, chunk, ())
+    fits.keep(0, given)
+    return search_budgets(plan, chunk, fits.solutions) is None

@@ -18,7 +18,7 @@ from fitwell.formula import operations as op
 from fitwell.formula.linearity import members
 from fitwell.formula.operations import Hint
 from fitwell.models.curves.search.projection import Coordinate
-from fitwell.models.curves.search.sampling.graph import Point, SamplingGraph
+from fitwell.models.curves.search.sampling import Point, SamplingGraph
 from fitwell.models.curves.search.structure import PRODUCTS, SUMS, WAVES, factors, terms
 
 # The ranges need only be wide: a descent does the rest, and a start costs little.
