@@ -51,22 +51,10 @@ def actual_gain(
 
 @subroutine()
 def judge(options: Options, run: Progress, here: Sums, gain: float) -> bool:
-    """Whether to accept a step that lowered the cost by `gain`."""
-    if options.method == Method.STOCHASTIC_GRADIENT_DESCENT:
-        return _adjust_rate(options, run, here, gain)
-    return _adjust_region(options, run, here, gain)
+    """Whether to accept a step that lowered the cost by `gain`. It also resizes the trust region.
 
-
-@subroutine()
-def _adjust_rate(options: Options, run: Progress, here: Sums, gain: float) -> bool:
-    run.idle_steps = 0 if gain > options.tolerance * here.cost else run.idle_steps + 1
-    run.rate *= 0.5 if not gain > 0.0 else 1.0 if options.learning_rate else 1.1
-    return gain > 0.0
-
-
-@subroutine()
-def _adjust_region(options: Options, run: Progress, here: Sums, gain: float) -> bool:
-    """Where the cost is too flat to tell, the linear model is trusted, for the last digits."""
+    Where the cost is too flat to tell, the linear model is trusted, for the last digits.
+    """
     tolerance = cost_tolerance(run, here)
     ratio = 1.0 if run.predicted <= tolerance and gain >= -tolerance else gain / run.predicted
     if run.extrapolated:

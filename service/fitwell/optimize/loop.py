@@ -16,7 +16,7 @@ from fitwell.numerics.jit import FLOAT, INT, MATRIX, VECTOR, kernel, subroutine
 from fitwell.optimize.acceptance import actual_gain, is_finite, judge, open_region
 from fitwell.optimize.evaluation import WORKSPACE, Workspace, evaluate
 from fitwell.optimize.objectives.weighting import adapt, first_stage, next_stage
-from fitwell.optimize.problem import PROBLEM, Method, Problem
+from fitwell.optimize.problem import PROBLEM, Problem
 from fitwell.optimize.records import Records
 from fitwell.optimize.slides import forget_gains
 from fitwell.optimize.state import STATE, Parameter, Progress, State, Stop, Trial
@@ -111,28 +111,56 @@ def _earns_restart(run: Progress) -> bool:
 
 
 @subroutine()
+def accept(problem: Problem, state: State) -> float:
+    """Make the trial the point, and let the objective follow. Returns by how much sigma moved.
+
+    If that is far, the linear model is that of another objective. The run then restarts, and NaN
+    is returned.
+    """
+    run, weighting = state.progress[0], state.trial.weighting[0]
+    _move_to_trial(state)
+    drift = adapt(weighting, run, state.sums[0], len(state.parameters))
+    if drift > 0.5 * weighting.sigma:
+        _restart(run, state.parameters)
+        return math.nan
+    if run.restarting:
+        open_region(problem.options, run, state.parameters)
+    return drift
+
+
+@subroutine()
+def end_iteration(problem: Problem, state: State) -> None:
+    """Give a run that has stopped another try or its next stage, or stop one at its limit."""
+    run, here, weighting = state.progress[0], state.sums[0], state.trial.weighting[0]
+    exhausted = run.iterations >= problem.options.max_iterations
+    ended = exhausted or run.stop != Stop.RUNNING
+    if _earns_restart(run) or (
+        not weighting.frozen and next_stage(problem.objective, weighting, run, here, ended)
+    ):
+        _restart(run, state.parameters)
+    elif exhausted and run.stop == Stop.RUNNING and not _is_refining(run):
+        run.stop = Stop.MAX_ITERATIONS
+
+
+@subroutine()
 def _iterate(problem: Problem, state: State) -> None:
-    options, parameters, summary = problem.options, state.parameters, state.summary
+    options, parameters, linear = problem.options, state.parameters, state.linear
     run, here, weighting = state.progress[0], state.sums[0], state.trial.weighting[0]
 
     accepted, gain = True, math.nan
     if not run.restarting:
-        gain = actual_gain(options, parameters, here, summary)
+        gain = actual_gain(options, parameters, here, state.summary)
         accepted = judge(options, run, here, gain)
-        counts = accepted or options.method == Method.STOCHASTIC_GRADIENT_DESCENT
-        if counts and not _is_refining(run):
+        if accepted and not _is_refining(run):
             run.iterations, run.idle_passes = run.iterations + 1, 0
 
     run.accepted = accepted
     if accepted:
-        _move_to_trial(state)
-        drift = adapt(weighting, run, here, len(parameters))
-        if drift > 0.5 * weighting.sigma:  # the linear model is that of another objective
-            return _restart(run, parameters)
-        if run.restarting:
-            open_region(options, run, parameters)
+        drift = accept(problem, state)
+        if math.isnan(drift):
+            return
         run.stop = stop_at_point(
-            options, run, parameters, here, state.linear, gain, weighting.sigma, drift
+            options, run, parameters, here, linear, gain, weighting.sigma, drift
         )
     else:
         run.full_step = False
@@ -140,31 +168,31 @@ def _iterate(problem: Problem, state: State) -> None:
 
     if run.stop == Stop.RUNNING:
         retrying = not (accepted or run.extrapolated)
-        propose(options, run, parameters, here, state.linear)
-        run.stop = stop_at_trial(options, run, here, retrying)
+        propose(options, run, parameters, here, linear)
+        run.stop = stop_at_trial(run, here, retrying)
     if run.stop == Stop.STALLED or (run.confirming and run.stop == Stop.PRECISION_LIMIT):
-        run.stop = stop_at_stall(run, parameters, here, state.linear)
+        run.stop = stop_at_stall(run, parameters, here, linear)
+    end_iteration(problem, state)
 
-    exhausted = run.iterations >= options.max_iterations
-    ended = exhausted or run.stop != Stop.RUNNING
-    if _earns_restart(run) or (
-        not weighting.frozen and next_stage(problem.objective, weighting, run, here, ended)
-    ):
-        _restart(run, parameters)
-    elif exhausted and run.stop == Stop.RUNNING and not _is_refining(run):
-        run.stop = Stop.MAX_ITERATIONS
+
+@subroutine()
+def can_go_on(state: State) -> bool:
+    """Count a pass, and stop the run if its start is not finite or its passes lead nowhere."""
+    run = state.progress[0]
+    run.passes, run.idle_passes, run.accepted = run.passes + 1, run.idle_passes + 1, False
+    if run.restarting and not is_finite(state.parameters, state.summary):
+        run.stop = Stop.NOT_FINITE
+        return False
+    if run.idle_passes > _LONGEST_WAIT:
+        run.stop = Stop.STALLED
+        return False
+    return True
 
 
 @kernel(PROBLEM, STATE, allocates=False)
 def advance(problem: Problem, state: State) -> None:
     """Take in the summary at the trial. Afterwards there is a new trial, or a `stop`."""
-    run = state.progress[0]
-    run.passes, run.idle_passes, run.accepted = run.passes + 1, run.idle_passes + 1, False
-    if run.restarting and not is_finite(state.parameters, state.summary):
-        run.stop = Stop.NOT_FINITE
-    elif run.idle_passes > _LONGEST_WAIT:
-        run.stop = Stop.STALLED
-    else:
+    if can_go_on(state):
         _iterate(problem, state)
         publish(state.parameters, state.trial)
 

@@ -47,7 +47,7 @@ from fitwell.optimize.state import (
     new_state,
     new_summary,
 )
-from fitwell.optimize.stochastic import run_epoch
+from fitwell.optimize.stochastic import take_epoch
 from fitwell.runtime.deadline import SLICE, Interrupted, checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 
@@ -147,17 +147,16 @@ def finish(problem: Problem, rows: Rows, state: State, trace: Limits | None = No
     if not options.limit_is_given and _PATIENCE // work < options.max_iterations:
         affordable = min(max(_PATIENCE // work, _FEWEST_ITERATIONS), options.max_iterations)
         problem = problem._replace(options=options._replace(max_iterations=affordable))
-    stochastic = options.method == _STOCHASTIC
-    random = np.random.default_rng(options.seed) if stochastic else None
-    passes = 1 if stochastic or trace else SLICE // work + 1
+    random = np.random.default_rng(options.seed) if options.method == _STOCHASTIC else None
+    passes = 1 if trace else SLICE // work + 1
     piece = piece_of(problem)
     points: list[TracePoint] = []
 
     def proceed() -> None:
-        if random and not state.progress[0].restarting:
+        if random:
             assert isinstance(rows, Data)
-            run_epoch(problem, rows, state, random)
-        if isinstance(rows, Data) and rows.n <= piece:
+            take_epoch(problem, rows, state, random, partial(summary_at, problem, rows))
+        elif isinstance(rows, Data) and rows.n <= piece:
             _minimize(problem, *_columns(rows), state, passes)
         else:
             advance_with(problem, state, summary_at(problem, rows, state.trial))

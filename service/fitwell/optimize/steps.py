@@ -29,9 +29,7 @@ _MOST_OVERSHOOT = 1.95
 def propose(
     options: Options, run: Progress, parameters: Records[Parameter], sums: Sums, linear: LinearModel
 ) -> None:
-    """Choose the next trial. That of the stochastic method needs rows: see `stochastic`."""
-    if options.method == Method.STOCHASTIC_GRADIENT_DESCENT:
-        return
+    """Choose the next trial."""
     bends = options.method == Method.LEVENBERG_MARQUARDT
     run.extrapolated = bends and _extrapolate(run, parameters, sums, linear.factor)
     if options.method == Method.GRADIENT_DESCENT:

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 0.01
 # A step that explains less than this share of the residuals' norm changes the MSE by 1e-12.
 _UNSEEN = 1e-6
 
-# Steps without progress, before giving up. The gradient methods do not close in steadily.
+# Steps without progress, before giving up. Gradient descent does not close in steadily.
 _PATIENCE, _GRADIENT_PATIENCE = 3, 500
 
 # A fit has stalled once this many steps together lower the cost by less than this share.
@@ -36,16 +36,10 @@ def stop_at_point(
     drift: float,
 ) -> Stop:
     """Whether to stop after a step that lowered the cost by `gain` and moved sigma by `drift`."""
-    settled = drift <= 100.0 * options.tolerance * sigma + run.rounding / math.sqrt(here.rows)
-    if settled and len(parameters) == 0:
-        return Stop.NOTHING_TO_FIT
-    if _is_stranded(run, parameters, here):
-        return Stop.STALLED
-    if settled and run.remaining <= 0.25 * run.rounding:
-        return Stop.PRECISION_LIMIT
-    if options.method == Method.STOCHASTIC_GRADIENT_DESCENT:
-        spent = run.idle_steps > 0 and run.remaining**2 <= options.tolerance * here.cost
-        return Stop.NO_IMPROVEMENT if settled and spent else Stop.RUNNING
+    settled = is_settled(options, run, here, sigma, drift)
+    stop = stop_without_step(run, parameters, here, settled)
+    if stop != Stop.RUNNING:
+        return stop
     if settled and _is_last_step(options.tolerance, run, parameters, here):
         return Stop.SMALL_STEP
     newton = options.method != Method.GRADIENT_DESCENT
@@ -57,10 +51,28 @@ def stop_at_point(
 
 
 @subroutine()
-def stop_at_trial(options: Options, run: Progress, here: Sums, retrying: bool) -> Stop:
+def is_settled(options: Options, run: Progress, here: Sums, sigma: float, drift: float) -> bool:
+    """Whether the robust estimate of the noise has stopped moving."""
+    return drift <= 100.0 * options.tolerance * sigma + run.rounding / math.sqrt(here.rows)
+
+
+@subroutine()
+def stop_without_step(
+    run: Progress, parameters: Records[Parameter], here: Sums, settled: bool
+) -> Stop:
+    """Whether no method at all has a step to take from the point."""
+    if settled and len(parameters) == 0:
+        return Stop.NOTHING_TO_FIT
+    if _is_stranded(run, parameters, here):
+        return Stop.STALLED
+    if settled and run.remaining <= 0.25 * run.rounding:
+        return Stop.PRECISION_LIMIT
+    return Stop.RUNNING
+
+
+@subroutine()
+def stop_at_trial(run: Progress, here: Sums, retrying: bool) -> Stop:
     """Whether the step just proposed is not worth a pass. `retrying` if the last one failed."""
-    if options.method == Method.STOCHASTIC_GRADIENT_DESCENT:
-        return Stop.NO_IMPROVEMENT if run.idle_steps >= _GRADIENT_PATIENCE else Stop.RUNNING
     if retrying and not run.predicted > cost_tolerance(run, here):
         return _dead_end(run, here)
     return Stop.RUNNING
