@@ -18,7 +18,7 @@ from types import ModuleType
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import cases, interfaces, runner, scaling, service, soak, summary, tables
+from benchmarks import cases, interfaces, pipeline, runner, scaling, service, soak, summary, tables
 from benchmarks.timing import Connection, table
 from tests.serving import running_server
 
@@ -29,6 +29,7 @@ RESULTS = ROOT / ".benchmarks"
 
 WORK = [module.name for module in pkgutil.iter_modules(cases.__path__)]
 REPORTS = {
+    "pipeline": pipeline.report,
     "service": service.report,
     "interfaces": interfaces.report,
     "tables": tables.large_tables_report,

@@ -35,10 +35,11 @@ def _small(ours: Server, baseline: Server) -> list[list[str]]:
     cubic = {"x": x.tolist(), "y": (1 - x + 0.3 * x**3 + noise).tolist(), "degree": 3, "tau": 0.1}
     decay = {"x": x.tolist(), "y": (2.5 * np.exp(-1.3 * x) + 0.5 + noise).tolist()}
     decay |= {"formula": "a*exp(-b*x)+c", "initial": {"a": 1, "b": 1, "c": 1}}
-    rows = []
+    linear, rows = decay | {"intervals": "linear"}, []
     for name, path, body, target in (
-        ("50 points, cubic ridge", "/v1/fit/ridge", cubic | {"standardize": False}, 10),
-        ("50 points, `a*exp(-b*x)+c`", "/v1/fit/nonlinear", decay, 4),
+        ("50 points, cubic ridge", "/v1/fit/ridge", cubic | {"standardize": False}, 12),
+        ("the same for a formula, linear intervals", "/v1/fit/nonlinear", linear, 5),
+        ("the same with profile intervals", "/v1/fit/nonlinear", decay, 4),
     ):
         text = json.dumps(body)
         _require_agreement(*(s.client.post(path, json=body).json() for s in (ours, baseline)))
