@@ -17,7 +17,7 @@ class Partitioned:
         self.feature_names, self.weighted_by = data.feature_names, data.weighted_by
         self.levels, self.dates = data.levels, data.dates
         self.absent_references = data.absent_references
-        self.passes = 0
+        self.n_sent, self.passes = data.n, 0
         self._parts = [
             replace(data.take(np.arange(start, stop)), start=start)
             for start, stop in pairwise(sorted({0, *cuts, data.n}))

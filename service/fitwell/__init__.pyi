@@ -72,10 +72,13 @@ class OlsRequest(TypedDict, total=False):
     noise that is correlated between rows up to `lags` apart."""
     lags: int | None
     """For `hac`: how many rows apart the noise may be correlated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -123,7 +126,11 @@ class ColumnChoice(TypedDict, total=False):
     replicates: Sequence[str] | None
     """Instead of `y`: several columns of readings at each `x`. Empty cells are left out."""
     categories: Sequence[str] | str | None
-    """Columns of numbers that stand for levels."""
+    """Columns whose values are levels just as they stand, be they numbers, text that spells
+    numbers, or labels that differ only in letter case."""
+    reference: Mapping[str, str | float | bool | None] | None
+    """For a category, the level that the others are compared with. By default it is the
+    first that a categorical column declares, or else the first in sorted order."""
     group: str | None
     """One series for each value of this column, in order of first appearance."""
     series: Mapping[str, Sequence[str] | None] | None
@@ -144,6 +151,7 @@ class OlsFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -299,10 +307,13 @@ class RidgeRequest(TypedDict, total=False):
     category's name stands for all its levels."""
     tau: float | None
     """τ in RSS + τ‖w‖². Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -328,6 +339,7 @@ class RidgeFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -399,10 +411,13 @@ class LassoRequest(TypedDict, total=False):
     category's name stands for all its levels."""
     mu: float | None
     """μ in RSS + μ‖w‖₁. Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -428,6 +443,7 @@ class SparseFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -522,10 +538,13 @@ class ElasticNetRequest(TypedDict, total=False):
     """Instead of `tau`: μ/(μ + 2τ), as in scikit-learn."""
     mu: float | None
     """μ in RSS + τ‖w‖² + μ‖w‖₁. Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -615,10 +634,13 @@ class NonlinearRequest(TypedDict, total=False):
     """Gradient methods only. By default it adapts."""
     batch_size: int | None
     """Rows in each step of the stochastic method."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -642,6 +664,7 @@ class NonlinearFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -724,10 +747,13 @@ class LineRequest(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -753,6 +779,7 @@ class LineFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -798,10 +825,13 @@ class PlaneRequest(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -827,6 +857,7 @@ class PlaneFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -874,10 +905,13 @@ class CircleRequest(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -903,6 +937,7 @@ class CircleFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -962,10 +997,13 @@ class EllipseRequest(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -991,6 +1029,7 @@ class EllipseFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -1040,10 +1079,13 @@ class SphereRequest(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1069,6 +1111,7 @@ class SphereFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -1114,10 +1157,13 @@ class CylinderRequest(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1143,6 +1189,7 @@ class CylinderFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -1190,10 +1237,13 @@ class DegreeSweepRequest(TypedDict, total=False):
     with `sample_weight`."""
     feature_names: Sequence[str] | None
     """By default `x` for one feature, and `x1`, `x2`, … for several."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1282,6 +1332,7 @@ class DegreeSweep(Result):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     steps: list[SweepStep]
     best_value: float
     terms: list[str]
@@ -1320,10 +1371,13 @@ class RidgeSweepRequest(TypedDict, total=False):
     with `sample_weight`."""
     feature_names: Sequence[str] | None
     """By default `x` for one feature, and `x1`, `x2`, … for several."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1388,6 +1442,7 @@ class RidgeSweep(Result):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     steps: list[SweepStep]
     best_value: float
     terms: list[str]
@@ -1410,10 +1465,13 @@ class LassoSweepRequest(TypedDict, total=False):
     with `sample_weight`."""
     feature_names: Sequence[str] | None
     """By default `x` for one feature, and `x1`, `x2`, … for several."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1482,6 +1540,7 @@ class LassoSweep(Result):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     steps: list[SweepStep]
     best_value: float
     terms: list[str]
@@ -1509,10 +1568,13 @@ class CompareRequest(TypedDict, total=False):
     """Known standard deviations of `x`, beside `sigma`: one number, or shaped like `x`."""
     cluster: Sequence[str] | ArrayLike | None
     """A label for each row. Rows of one label may have correlated errors."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1651,6 +1713,7 @@ class Comparison(Result):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     results: list[RivalResult]
     """One for each spec, in order."""
     best: int | None
@@ -1856,10 +1919,13 @@ class PredictRequest(TypedDict, total=False):
     sigma: float | ArrayLike | None
     """Known standard deviations, above 0: one for each row, or one for all. Not together
     with `sample_weight`."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -1885,6 +1951,7 @@ class Prediction(results.Prediction):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     predictions: NDArray[np.float64]
     """One for each point. Null where the curve is undefined, overflows or is undetermined."""
     lower: NDArray[np.float64]
@@ -1945,10 +2012,13 @@ class Reading(Members):
 class GlobalRequest(TypedDict, total=False):
     """Fits a formula to several series at once, with some of its parameters shared."""
 
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2015,6 +2085,7 @@ class GlobalFit(Fit):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     n: int
     mse: float
     rmse: float
@@ -2074,10 +2145,13 @@ class SeriesFit(Fit):
 class BatchRequest(TypedDict, total=False):
     """Fits each series under one spec. One bad series never fails the others."""
 
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2337,6 +2411,7 @@ class Batch(Result):
     columns: ColumnsUsed
     rows_read: RowsRead
     dropped_rows: int
+    dropped: list[int]
     results: list[SeriesResult]
     """One for each series, in order."""
 
@@ -2428,10 +2503,13 @@ class OlsFileSpec(TypedDict, total=False):
     noise that is correlated between rows up to `lags` apart."""
     lags: int | None
     """For `hac`: how many rows apart the noise may be correlated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2493,10 +2571,13 @@ class RidgeFileSpec(TypedDict, total=False):
     category's name stands for all its levels."""
     tau: float | None
     """τ in RSS + τ‖w‖². Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2558,10 +2639,13 @@ class LassoFileSpec(TypedDict, total=False):
     category's name stands for all its levels."""
     mu: float | None
     """μ in RSS + μ‖w‖₁. Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2628,10 +2712,13 @@ class ElasticNetFileSpec(TypedDict, total=False):
     """Instead of `tau`: μ/(μ + 2τ), as in scikit-learn."""
     mu: float | None
     """μ in RSS + τ‖w‖² + μ‖w‖₁. Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2710,10 +2797,13 @@ class NonlinearFileSpec(TypedDict, total=False):
     """Gradient methods only. By default it adapts."""
     batch_size: int | None
     """Rows in each step of the stochastic method."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2744,10 +2834,13 @@ class LineFileSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2778,10 +2871,13 @@ class PlaneFileSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2814,10 +2910,13 @@ class CircleFileSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2848,10 +2947,13 @@ class EllipseFileSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2884,10 +2986,13 @@ class SphereFileSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2920,10 +3025,13 @@ class CylinderFileSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     encoding: str | None
     """Files: the code page of text, such as `cp1251` or `shift_jis`."""
     decimal: Literal[".", ","] | None
@@ -2962,7 +3070,8 @@ class DatasetRequest(TypedDict, total=False):
         | SphereDatasetSpec
         | CylinderDatasetSpec
     ]
-    """A fit's request without its data, plus `kind`, `columns` and `drop_missing`."""
+    """A fit's request without its data, plus `kind`, `columns`, `missing` and
+    `drop_missing`."""
 
 class OlsDatasetSpec(TypedDict, total=False):
     """Minimises RSS over linear terms, with standard errors, tests and diagnostics."""
@@ -3012,10 +3121,13 @@ class OlsDatasetSpec(TypedDict, total=False):
     noise that is correlated between rows up to `lags` apart."""
     lags: int | None
     """For `hac`: how many rows apart the noise may be correlated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3061,10 +3173,13 @@ class RidgeDatasetSpec(TypedDict, total=False):
     category's name stands for all its levels."""
     tau: float | None
     """τ in RSS + τ‖w‖². Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3110,10 +3225,13 @@ class LassoDatasetSpec(TypedDict, total=False):
     category's name stands for all its levels."""
     mu: float | None
     """μ in RSS + μ‖w‖₁. Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3164,10 +3282,13 @@ class ElasticNetDatasetSpec(TypedDict, total=False):
     """Instead of `tau`: μ/(μ + 2τ), as in scikit-learn."""
     mu: float | None
     """μ in RSS + τ‖w‖² + μ‖w‖₁. Left out, cross-validation chooses it."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3230,10 +3351,13 @@ class NonlinearDatasetSpec(TypedDict, total=False):
     """Gradient methods only. By default it adapts."""
     batch_size: int | None
     """Rows in each step of the stochastic method."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3248,10 +3372,13 @@ class LineDatasetSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3266,10 +3393,13 @@ class PlaneDatasetSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3286,10 +3416,13 @@ class CircleDatasetSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3304,10 +3437,13 @@ class EllipseDatasetSpec(TypedDict, total=False):
     """`bisquare`, `cauchy` and `huber` resist outliers. Default `squared`."""
     loss_scale: float | None
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3324,10 +3460,13 @@ class SphereDatasetSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 
@@ -3344,10 +3483,13 @@ class CylinderDatasetSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    missing: Sequence[str | float | bool] | None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
+    the usual ones, such as `NA` in a text file. An empty cell is always missing."""
     columns: ColumnChoice | None
     """Which of a table's columns hold the data."""
     drop_missing: bool | None
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
     sigma: float | None
     """A known standard deviation, the same for all rows."""
 

@@ -24,6 +24,10 @@ class Rows(Protocol):
         """The number of rows that count."""
 
     @property
+    def n_sent(self) -> int:
+        """The number of rows with those of weight 0, among which the user counts."""
+
+    @property
     def feature_names(self) -> tuple[str, ...]: ...
 
     @property
@@ -83,6 +87,10 @@ class Data:
     def n(self) -> int:
         return len(self.y)
 
+    @property
+    def n_sent(self) -> int:
+        return len((self.sent or self).y)
+
     def origin(self, row: int) -> int:
         """The user's index of a row, for messages."""
         return self.start + row if self.origins is None else int(self.origins[row])
@@ -115,6 +123,7 @@ class Data:
             sigma_x=None if self.sigma_x is None else self.sigma_x[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
             levels=self.levels,
+            absent_references=self.absent_references,
             dates=self.dates,
         )
 

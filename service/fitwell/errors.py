@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from typing import Any, Self
 
 
@@ -10,17 +11,30 @@ class FitwellError(Exception):
 
     `pointer` is a JSON Pointer into the request of a single fit, such as `/initial/a`.
     `members` become members of the problem document, such as `best` or `position`.
+    `row` is the index of the row at fault, if `detail` mentions one by its `row_name`.
     """
 
     code: str
     status: int
     title: str
 
-    def __init__(self, detail: str, pointer: str = "", **members: Any) -> None:
+    def __init__(
+        self, detail: str, pointer: str = "", *, row: int | None = None, **members: Any
+    ) -> None:
         super().__init__(detail)
         self.detail = detail
         self.pointer = pointer
+        self.row = row
         self.members = members
+
+    def again(self) -> Self:
+        """The same refusal for another series, whose pointers can be moved apart from these."""
+        return type(self)(self.detail, self.pointer, row=self.row, **deepcopy(self.members))
+
+    def name_row(self, name: str) -> None:
+        """Call the row at fault what the owner of a table calls it."""
+        if self.row is not None:
+            self.detail, self.row = self.detail.replace(row_name(self.row), name), None
 
     @property
     def field(self) -> str:
@@ -129,6 +143,11 @@ def error_from(problem: dict[str, Any]) -> FitwellError:
     error = ERRORS.get(code, FitwellError)(detail, pointer, **members)
     error.code, error.status, error.title = code, status, title
     return error
+
+
+def row_name(index: int) -> str:
+    """A row of a request's arrays, in a message."""
+    return f"the row of index {index}"
 
 
 def pointer_to(*path: str | int) -> str:

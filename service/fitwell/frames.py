@@ -63,12 +63,12 @@ def arrow_columns(table: pa.Table) -> NamedColumns:
 def _stored_columns(table: pa.Table) -> NamedColumns:
     """A Polars `Categorical` declares no order, and lists its levels in the order it met them."""
     return [
-        (field.name, _with_sorted_levels(column) if _is_polars_categorical(field) else column)
+        (field.name, _with_sorted_levels(column) if is_polars_categorical(field) else column)
         for field, column in zip(table.schema, table.columns, strict=True)
     ]
 
 
-def _is_polars_categorical(field: pa.Field) -> bool:
+def is_polars_categorical(field: pa.Field) -> bool:
     marks = field.metadata or ()
     return pa.types.is_dictionary(field.type) and any(b"_PL_CATEGORICAL" in mark for mark in marks)
 

@@ -4,5 +4,5 @@ This name is stable, wherever the solvers move.
 """
 
 import fitwell.operations.fit
-import fitwell.tables.datasets.partitions
+import fitwell.tables.datasets.dataset
 import fitwell.tables.datasets.schedulers  # noqa: F401

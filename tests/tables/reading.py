@@ -33,7 +33,7 @@ def selection(content, points=False, limits=DEFAULT_LIMITS, **spec):
 
 def read(content, **spec):
     found = selection(content, **spec)
-    return found.rows(), found.dropped
+    return found.rows(), len(found.dropped)
 
 
 def rows(content, **spec):

@@ -67,7 +67,6 @@ def test_a_safe_guess_is_made_and_reported(data, fields, y, x, ignored):
         ({"t": T, "w": W, "v": V}, {"columns": {"x": "t"}}, "/columns/y"),
         ({"t": T, "note": [*"aabb", None, "a"], "v": V}, {}, "/columns/x"),
         ({"t": T, "note": list("aabcde"), "v": V}, {}, "/columns/x"),
-        ({"t": T, "site": list("ababaB"), "v": V}, {}, "/columns/x"),
         ({"t": T, "kind": KIND, "v": V}, LINE, "/columns/x"),
         ({"x": T, "kind": KIND, "y": V}, LINE, "/columns/x"),
         ({"t": T, "kind": KIND, "v": V}, {"kind": "circle"}, "/columns/x"),

@@ -18,7 +18,7 @@ from fitwell.operations.kinds import KINDS
 from fitwell.operations.tables import needs_of
 from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
 from fitwell.tables.datasets import dataset as datasets
-from fitwell.tables.datasets import partitions, schedulers
+from fitwell.tables.datasets import schedulers
 from fitwell.tables.formats import parquet
 from tests.serving import free_port, wait_until
 from tests.tables.cluster import running_cluster
@@ -99,19 +99,19 @@ def test_blocks_and_samples_are_those_of_the_rows_in_memory(
         assert block.start == start
         assert block.n > 0
         assert block.y.tolist() == memory.y[start : start + block.n].tolist()
-        assert columns["y"][block.origin(block.n - 1)] == block.y[-1]
+        assert columns["y"][kept][block.origin(block.n - 1)] == block.y[-1]
         start += block.n
     assert start == memory.n
     ours, theirs = sample(dataset, 40), sample(memory, 40)
     for field in ("x", "y", "weights"):
         np.testing.assert_array_equal(getattr(ours, field), getattr(theirs, field))
-    assert columns["y"][ours.origins].tolist() == ours.y.tolist()
+    assert columns["y"][kept][ours.origins].tolist() == ours.y.tolist()
     assert dataset.take(np.arange(0)).x.shape == (0, 1)
 
 
 def test_rows_are_counted_without_reading_them(tmp_path, columns, monkeypatch):
     write(tmp_path, columns | {"s": np.ones(ROWS)})
-    monkeypatch.delattr(partitions, "_read")
+    monkeypatch.delattr(datasets, "read_blocks")
     assert opened(tmp_path).n == opened(tmp_path, sigma="s").n == ROWS
 
 
@@ -142,7 +142,7 @@ def test_a_solvers_refusal_arrives_whole(tmp_path, columns, scheduler):
     with pytest.raises(DegenerateData) as caught:
         opened(tmp_path, scheduler).reduce(refuse, operator.add)
     error = caught.value
-    assert (error.detail, error.pointer, error.members) == ("No.", "/weighting", {"row": 0})
+    assert (error.detail, error.pointer, error.row) == ("No.", "/weighting", 0)
 
 
 def test_files_may_differ_in_order_and_width_of_columns(tmp_path):

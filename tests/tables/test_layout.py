@@ -165,7 +165,7 @@ def test_a_few_more_rows_of_the_same_table_are_not_left_out(between):
 @pytest.mark.parametrize("name", ["results below", "wider results below", "settings below"])
 def test_what_follows_a_long_table_is_found_too(name):
     found = selection(NAMED[name].replace(CSV, body(values=LONG)), drop_missing=True)
-    assert (found.data.y.tolist(), found.dropped) == ([y for _, y in LONG], 0)
+    assert (found.data.y.tolist(), len(found.dropped)) == ([y for _, y in LONG], 0)
     assert found.table.rows_read == {"header_row": 1, "first_row": 2, "last_row": len(LONG) + 1}
 
 

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, InstanceOf, WithJsonSchema
 
-from fitwell.data import Rows
-from fitwell.errors import FitwellError, InvalidRequest
+from fitwell.errors import DegenerateData, FitwellError, InvalidFormula, InvalidRequest
 from fitwell.limits import Limits
 from fitwell.operations.kinds import specs_with
-from fitwell.operations.pipeline import fit_data, fit_rows
+from fitwell.operations.pipeline import fit_batch, fit_data, fit_rows
 from fitwell.operations.tables import SERIES_ROLES, constants_of, needs_of, with_table
+from fitwell.results.fits import Results
+from fitwell.runtime.memory import reserve
 from fitwell.specs.base import Positive, Schema, combined
-from fitwell.specs.tables import ColumnOptions, FileOptions, ReadOptions, TableContents, TableSpec
+from fitwell.specs.common import Spec
+from fitwell.specs.tables import ColumnOptions, FileOptions, TableContents, TableSpec
+
+if TYPE_CHECKING:
+    from fitwell.tables.datasets.dataset import Dataset
 
 
 class OneSigma(Schema):
@@ -54,7 +60,7 @@ class DatasetRequest(Schema):
     path: Annotated[str, Field(min_length=1, max_length=4096)]
     """A file, folder or glob under the server's `FITWELL_DATA_ROOT`."""
     spec: DatasetSpec  # type: ignore[valid-type]
-    """A fit's request without its data, plus `kind`, `columns` and `drop_missing`."""
+    """A fit's request without its data, plus `kind`, `columns`, `missing` and `drop_missing`."""
 
 
 def fit_file(request: FileParts, limits: Limits) -> Any:
@@ -70,7 +76,7 @@ def table(request: TableParts, limits: Limits) -> TableContents:
     from fitwell.tables.sources import open_table
 
     spec = request.spec or TableSpec()
-    options = FileOptions(**spec.given(ReadOptions.model_fields.keys()))
+    options = FileOptions(**spec.given(FileOptions.model_fields.keys()))
     with _pointing_to("/file"):
         return contents(open_table(request.file, options, limits), "text" in spec.include, limits)
 
@@ -79,13 +85,8 @@ def fit_dataset(
     request: DatasetRequest, limits: Limits, root: Path | None, scheduler: str | None
 ) -> Any:
     from fitwell.tables.datasets.dataset import open_dataset
-    from fitwell.tables.datasets.series import fit_each_series
 
     spec: Any = request.spec
-
-    def fit(rows: Rows) -> Any:
-        return fit_rows(spec, rows, limits)
-
     with _pointing_to("/path"):
         if "residuals" in spec.include:
             raise InvalidRequest(
@@ -97,16 +98,38 @@ def fit_dataset(
         dataset = open_dataset(
             request.path, spec, needs, constants_of(spec), limits, root, scheduler
         )
-        if dataset.ids is None:
-            return fit(dataset.rows()) | dataset.report()
-        outcomes = fit_each_series(dataset, fit, limits)
-    results = [
-        {"id": name, "error": _moved(outcome, "/path").problem()}
-        if isinstance(outcome, FitwellError)
-        else {"id": name, "fit": outcome}
-        for name, outcome in zip(dataset.ids, outcomes, strict=True)
-    ]
-    return {"results": results} | dataset.report()
+        if dataset.ids is not None:
+            return {"results": _fit_each_series(spec, dataset, limits), **dataset.report()}
+        try:
+            return fit_rows(spec, dataset.rows(), limits) | dataset.report()
+        except FitwellError as error:
+            raise dataset.by_row(error) from None
+
+
+def _fit_each_series(spec: Spec, dataset: "Dataset", limits: Limits) -> Results:
+    """Each load of series is fitted as a batch is. A spec is refused only if it suits no load."""
+    from fitwell.tables.datasets.dataset import unmetered
+    from fitwell.tables.datasets.series import loads_of
+
+    results, numbers, refusals = Results(dataset.ids or ()), 0, []
+    failed: dict[int, FitwellError] = {}
+    for sources, errors, by_row in loads_of(dataset):
+        try:
+            added = unmetered(partial(fit_batch, spec, sources, limits, results))
+        except (DegenerateData, InvalidFormula, InvalidRequest) as error:
+            added, positions = 0, (at for source in sources for at in source.positions.tolist())
+            errors |= {position: error.again() for position in positions}
+            refusals.append(error.with_traceback(None))
+        numbers += added
+        limits.require("max_response_numbers", numbers, "or more numbers to return", "/columns")
+        reserve(8 * added)
+        for position, failure in (errors | results.errors).items():
+            failed[position] = _moved(by_row(failure, position), "/path")
+        results.errors.clear()
+    if refusals and not results.chunks:
+        raise refusals[0]
+    results.errors = failed
+    return results
 
 
 @contextmanager
@@ -119,7 +142,7 @@ def _pointing_to(source: str) -> Iterator[None]:
 
 def _moved(error: FitwellError, source: str) -> FitwellError:
     """Errors point into a single fit's request. Point at the spec, or at the rows' source."""
-    if error.field in ("data", "path", "x", "y", "points", "sample_weight", "sigma_x"):
+    if error.field in ("data", "path", "x", "y", "points", "sample_weight", "sigma_x", "series"):
         error.pointer = source
     elif error.pointer:
         error.within("/spec")

@@ -6,6 +6,7 @@ from the others. A single fit is a chunk of one.
 
 import threading
 from collections.abc import Sequence
+from operator import attrgetter
 from time import perf_counter
 from typing import Any
 
@@ -63,15 +64,19 @@ def fit_chunk(spec: Spec, chunk: Chunk, limits: Limits) -> Fits:
     return fits
 
 
-def fit_batch(spec: Spec, sources: Sequence[Source], limits: Limits, results: Results) -> None:
-    """Add each series' fit or error to `results`. A fault that no series escapes is raised."""
+def fit_batch(spec: Spec, sources: Sequence[Source], limits: Limits, results: Results) -> int:
+    """Add each series' fit or error to `results`. A fault that no series escapes is raised.
+
+    Returns about how many numbers those fits have.
+    """
     if not (count := sum(len(source.sizes) for source in sources)):
-        return
+        return 0
     # A short request may ask for a long answer, through a shared `x` or `predict_at`.
     numbers = _admit_largest(spec, sources, limits) * count
     limits.require("max_response_numbers", numbers, "numbers to return", "/series")
     reserve(8 * numbers)
     fit_sources(spec, sources, limits, results)
+    return numbers
 
 
 def fit_sources(spec: Spec, sources: Sequence[Source], limits: Limits, results: Results) -> None:
@@ -161,8 +166,9 @@ def _admit_largest(spec: Spec, sources: Sequence[Source], limits: Limits) -> int
             if (columns := (data.feature_names, *data.levels.values())) in refusals:
                 continue
             try:
-                assert isinstance(data, Data)
                 _plan(spec, data, limits)
+                if not isinstance(data, Data):  # a data set's rows, which take no memory
+                    return 0
                 admitted.append((KINDS[spec.kind].footprint(spec, data, limits), data))
                 break
             except TooLarge:
@@ -201,7 +207,7 @@ def complete(fits: Fits, spec: Spec, chunk: Chunk, limits: Limits) -> None:
             if prediction["warnings"]:
                 fits.warnings[series] += prediction["warnings"]
     if fits.extras:
-        if isinstance(chunk.rows, Data) and chunk.rows.sent is not None:
+        if chunk.rows.n_sent > chunk.rows.n:
             for series in fits.extras.keys() - fits.errors.keys():
                 _count_in_sent_rows(fits, series, chunk.series(series), limits)
         if fits.count > 1:
@@ -212,19 +218,19 @@ def complete(fits: Fits, spec: Spec, chunk: Chunk, limits: Limits) -> None:
 @np.errstate(all="ignore")
 def _count_in_sent_rows(fits: Fits, series: int, kept: Rows, limits: Limits) -> None:
     """Solvers never see rows of weight 0, but the user counts them, and they have residuals."""
-    assert isinstance(kept, Data)
-    if (sent := kept.sent) is None or kept.origins is None:
+    if (count := kept.n_sent) == kept.n:
         return
     extras = fits.extras[series]
-    if "outliers" in extras:
-        extras["outliers"] = kept.origins[np.asarray(extras["outliers"], int)].tolist()
+    if len(extras.get("outliers", ())):
+        outliers: Any = kept.take(np.asarray(extras["outliers"], np.int64)).origins
+        extras["outliers"] = outliers.tolist()
     for member in _BY_ROW & extras.keys():
-        if len(extras[member]) < sent.n:
-            values = np.full(sent.n, np.nan)
-            if member == "residuals":
+        if len(extras[member]) < count:
+            values = np.full(count, np.nan)
+            if member == "residuals" and isinstance(kept, Data) and kept.sent is not None:
                 model = load_model(fits.document(series)["model"], limits)
-                values = sent.y - model.curve.values(sent.x)
-            values[kept.origins] = extras[member]
+                values = kept.sent.y - model.curve.values(kept.sent.x)
+            values[kept.reduce(attrgetter("origins"), np.append)] = extras[member]
             extras[member] = values
 
 

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain, repeat
 from operator import attrgetter, itemgetter, length_hint
@@ -172,8 +172,6 @@ def read_series(request: SeriesFields, limits: Limits) -> Series:
 
 
 def _series_of_table(request: SeriesFields, limits: Limits) -> Series:
-    from fitwell.tables.rows import nothing_left
-
     columns = request.columns
     if columns is None or (columns.group is None and columns.series is None):
         raise InvalidRequest(
@@ -183,25 +181,7 @@ def _series_of_table(request: SeriesFields, limits: Limits) -> Series:
     selection = read_rows(request.data, request, [request.spec], limits, SERIES_ROLES)
     limits.require("max_series", len(selection.ids), "series", "/columns/group")
     reserve(len(selection.ids) * _BYTES_PER_SERIES)
-    series = Series(request, selection.ids, [], selection=selection)
-    alike: dict[Any, dict[int, Data]] = {}
-    for position, data in enumerate(selection.series()):
-        if data.n:
-            alike.setdefault(tuple(data.levels.values()), {})[position] = data
-        else:
-            series.errors[position] = nothing_left()
-    for members in alike.values():
-        parts = [data.sent or data for data in members.values()]
-        sizes = np.array([data.n for data in parts])
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(data, name) for data in parts])
-            for name in ("x", "y", "weights", "sigma_x", "clusters")
-            if getattr(parts[0], name) is not None
-        }
-        whole = replace(parts[0], **joined)
-        chunk = Chunk.split(whole.without_zero_weights(), _edges(sizes))
-        series.sources.append(Source(np.array(list(members)), sizes, chunk.cut))
-    return series
+    return Series(request, selection.ids, *selection.sources(), selection)
 
 
 def _series_of_rows(request: SeriesFields, y: Array) -> Series:

@@ -11,7 +11,7 @@ import numpy as np
 from fitwell.arrays import Array
 from fitwell.data import Data, Rows, require_features
 from fitwell.errors import FitwellError, InvalidRequest
-from fitwell.formula import names_in
+from fitwell.formula import names_in, response_in
 from fitwell.inference.fitted import FittedModel
 from fitwell.inference.predict import Prediction
 from fitwell.limits import Limits
@@ -92,19 +92,24 @@ def needs_of(specs: Sequence[Spec], roles: Collection[str] = ()) -> "Needs":
     taken = {"x", "y", *roles, *(_PER_ROW & {name for form in forms for name in form.model_fields})}
     if not any(spec.__dict__.get("covariance_type") == "cluster" for spec in specs):
         taken.discard("cluster")
+    if "group" in roles:  # whose labels it declares to be right as they stand
+        taken.add("categories")
     if coordinates := forms[0].coordinates:
         return Needs(taken - {"series"}, coordinates=coordinates)
-    terms: set[str] = set()
-    formula: set[str] = set()
-    for spec in specs:
-        options = spec.__dict__
-        if "formula" in options:
-            formula.update(names_in(options["formula"] or "x"))  # a preset is a curve in x
-        else:
-            taken.add("categories")
-            terms.update(name for text in options.get("terms") or () for name in names_in(text))
-    takes_all = any("formula" not in s.__dict__ and not s.__dict__.get("terms") for s in specs)
-    return Needs(taken | {"replicates"}, terms, formula, takes_all)
+    # A preset is a curve in x.
+    formulas = [s.__dict__["formula"] or "x" for s in specs if "formula" in s.__dict__]
+    linear = [spec.__dict__ for spec in specs if "formula" not in spec.__dict__]
+    in_formulas = [set(names_in(text)) for text in formulas]
+    return Needs(
+        taken | {"replicates", *(("categories", "reference") if linear else ())},
+        terms={name for own in linear for text in own["terms"] or () for name in names_in(text)},
+        formula=set[str]().union(*in_formulas),
+        takes_all=any(own["degree"] and not own["terms"] for own in linear),
+        responses=list(filter(None, map(response_in, formulas))),
+        constant=not any(own["degree"] for own in linear)
+        and all(len(names - {"pi"}) == 1 and "x" not in names for names in in_formulas),
+        takes_categories=bool(linear),
+    )
 
 
 def _own_roles(request: Any) -> set[str]:

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NotRequired, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema, model_validator
 from typing_extensions import TypedDict
 
 from fitwell.arrays import GappedVector
@@ -16,6 +16,16 @@ from fitwell.specs.validate import conflict
 Decimal: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 Delimiter: TypeAlias = Literal[",", ";", "\t", "|", " "]
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, str | int | float) or len(str(value)) > 200:
+        raise flaw("must be a number, true or false, or text of at most 200 characters")
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+
+
+Cell: TypeAlias = Annotated[str, PlainValidator(_cell, json_schema_input_type=str | float | bool)]
+"""A table's value, as the text of its label."""
 
 _CELL = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
 _TABLE = {"type": "object", "additionalProperties": {"type": "array", "items": _CELL}}
@@ -48,7 +58,11 @@ class ColumnChoice(Schema):
     replicates: Names | None = None
     """Instead of `y`: several columns of readings at each `x`. Empty cells are left out."""
     categories: Names | Name | None = None
-    """Columns of numbers that stand for levels."""
+    """Columns whose values are levels just as they stand, be they numbers, text that spells
+    numbers, or labels that differ only in letter case."""
+    reference: Annotated[dict[str, Cell], *by_name(Cell)] | None = None
+    """For a category, the level that the others are compared with. By default it is the first that
+    a categorical column declares, or else the first in sorted order."""
     group: Name | None = None
     """One series for each value of this column, in order of first appearance."""
     series: Annotated[dict[str, Names], *by_name(Names), Field(min_length=1)] | None = None
@@ -66,6 +80,8 @@ class ColumnChoice(Schema):
         for role, names in self.__dict__.items():
             if isinstance(names, str):
                 yield role, names, f"/columns/{role}"
+            elif role == "reference":
+                yield from ((role, name, pointer_to("columns", role, name)) for name in names or ())
             elif names is not None:
                 lists = names.items() if isinstance(names, dict) else [(None, names)]
                 for key, some in lists:
@@ -73,11 +89,17 @@ class ColumnChoice(Schema):
                     yield from ((role, name, f"{base}/{i}") for i, name in enumerate(some))
 
 
-class ColumnOptions(Schema):
+class MissingWords(Schema):
+    missing: Annotated[list[Cell], Field(max_length=100, fail_fast=True), LISTED] | None = None
+    """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace the
+    usual ones, such as `NA` in a text file. An empty cell is always missing."""
+
+
+class ColumnOptions(MissingWords):
     columns: ColumnChoice | None = None
     """Which of a table's columns hold the data."""
     drop_missing: bool = False
-    """Leave out rows with an empty cell in a fitted column, and count them. Default false."""
+    """Leave out rows with an empty cell in a fitted column, and list them. Default false."""
 
 
 def _code_page(name: str) -> str:
@@ -126,7 +148,7 @@ class TableFields(FileOptions):
     """A table, as columns by name, instead of the arrays."""
 
 
-class TableSpec(ReadOptions):
+class TableSpec(ReadOptions, MissingWords):
     """How to read a file, and what to return of it."""
 
     include: Few[Literal["text"]] = Field(default_factory=list)
@@ -167,7 +189,9 @@ class FromTable(TypedDict):
     columns: NotRequired[ColumnsUsed]
     rows_read: NotRequired[RowsRead]
     dropped_rows: NotRequired[int]
-    """Tables with `drop_missing`: the rows left out for an empty cell."""
+    """Tables with `drop_missing`: the number of rows left out for an empty cell."""
+    dropped: NotRequired[list[int]]
+    """Those rows, counted from 0 among the table's rows. A data set lists its first million."""
 
 
 class NumberColumn(TypedDict):

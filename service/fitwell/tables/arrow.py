@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fitwell.arrays import Indices
 from fitwell.errors import FitwellError, InvalidFile
 from fitwell.frames import days
 from fitwell.runtime.memory import reserve
 from fitwell.tables.names import shown
-from fitwell.tables.table import TEXT_REMEDY, ColumnType, Table
+from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table, numbers_among
 
 
 class ArrowTable(Table):
@@ -24,9 +25,18 @@ class ArrowTable(Table):
     ) -> None:
         super().__init__(header, n, error)
         self._columns = columns
+        self._loaded: dict[int, pa.ChunkedArray] = {}
+
+    def read(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
+        """Columns as their source has them. Each is asked for once."""
+        return [self._columns[index] for index in indices]
 
     def load(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
-        return [self._columns[index] for index in indices]
+        """Columns with null in the place of the words in `missing`."""
+        if new := sorted(set(indices) - self._loaded.keys()):
+            for index, column in zip(new, self.read(new), strict=True):
+                self._loaded[index] = without_words(column, self.missing)
+        return [self._loaded[index] for index in indices]
 
     def arrow_type(self, index: int) -> pa.DataType:
         [column] = self.load([index])
@@ -35,13 +45,23 @@ class ArrowTable(Table):
     def type(self, index: int) -> ColumnType:
         return type_of(self.arrow_type(index))
 
+    def is_categorical(self, index: int) -> bool:
+        return bool(pa.types.is_dictionary(self.arrow_type(index)))
+
+    def declared_levels(self, index: int) -> Sequence[str]:
+        dictionary = self.labels(index).dictionary if self.is_categorical(index) else None
+        return () if dictionary is None else dictionary.names
+
+    def holds_text(self, index: int) -> bool:
+        return type_of(self.arrow_type(index)) == "text"
+
     def numbers(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
         for index in indices:
             self._require_usable(index)
             if self.type(index) == "text":
                 raise self.refusal(
                     f"Column {shown(self.names[index])} has the type string, where numbers or "
-                    f"dates are needed. {TEXT_REMEDY}"
+                    f"dates are needed. If its cells spell numbers, convert them. {TEXT_REMEDY}"
                 )
         columns = self.load(indices)
         reserve(8 * self.n * sum(column.type != pa.float64() for column in columns))
@@ -53,15 +73,18 @@ class ArrowTable(Table):
         reserve(16 * self.n)
         if pa.types.is_dictionary(column.type):
             column = pa.chunked_array(map(_decoded, column.chunks))
-        if self.type(index) == "empty":
-            return pa.chunked_array([pa.nulls(self.n, pa.string())])
-        if self.type(index) == "text":
-            column = pa.chunked_array(map(_as_strings, column.chunks))
-            return pc.if_else(pc.equal(column, ""), None, column)
-        if pa.types.is_floating(column.type):
-            column = column.cast(pa.float64())
-            return pc.if_else(pc.is_nan(column), None, pc.add(column, 0.0))  # -0 is 0
-        return column
+        return _as_cells(column)
+
+    def labels(self, index: int) -> Labels:
+        """A column with a dictionary has had its distinct values found already."""
+        if index not in self._labels:
+            self._require_usable(index)
+            [column] = self.load([index])
+            if pa.types.is_dictionary(column.type):
+                reserve(16 * self.n)
+                dictionary, indices = _one_dictionary(column)
+                self._labels[index] = Labels.of(_as_cells(dictionary)).at(indices)
+        return super().labels(index)
 
     def _require_usable(self, index: int) -> None:
         if self.type(index) == "other":
@@ -98,6 +121,59 @@ def as_float(column: pa.Array) -> pa.Array:
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # the direct cast can miss by a unit in the last place
     return column.cast(pa.float64(), safe=False)
+
+
+def without_words(column: pa.ChunkedArray, words: Sequence[str] | None) -> pa.ChunkedArray:
+    """A column with null for each cell that is one of the words, or the number that one spells."""
+    if not words or type_of(column.type) not in ("text", "number"):
+        return column
+    reserve(16 * len(column))
+
+    def is_word(values: pa.Array) -> pa.Array:
+        if type_of(values.type) == "text":
+            spellings = pa.array([word.strip() for word in words], pa.large_string())
+            return pc.is_in(pc.utf8_trim_whitespace(_as_strings(values)), spellings)
+        numbers = pa.array(numbers_among(words), pa.float64())
+        if values.type == pa.float32():  # whose -999.9 is not that of float64
+            numbers = numbers.cast(pa.float32()).cast(pa.float64())
+        return pc.is_in(as_float(values), numbers)
+
+    def emptied(cells: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(cells.type):
+            indices = pc.if_else(is_word(cells.dictionary).take(cells.indices), None, cells.indices)
+            return pa.DictionaryArray.from_arrays(indices, cells.dictionary)
+        cells = _as_strings(cells) if cells.type == pa.string_view() else cells
+        return pc.if_else(is_word(cells), None, cells)
+
+    return pa.chunked_array(map(emptied, column.chunks))
+
+
+def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column with null for empty text and for NaN."""
+    if column.null_count == len(column):
+        return pa.chunked_array([pa.nulls(len(column), pa.string())])
+    if type_of(column.type) == "text":
+        column = pa.chunked_array(map(_as_strings, column.chunks))
+        return pc.if_else(pc.equal(column, ""), None, column)
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float64())
+        return pc.if_else(pc.is_nan(column), None, pc.add(column, 0.0))  # -0 is 0
+    return column
+
+
+def _one_dictionary(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Indices]:
+    """The chunks' dictionaries end to end, and each row's index into them. A null's is below 0."""
+    dictionaries: list[pa.Array] = []
+    indices, offset = [], 0
+    for chunk in column.chunks:
+        if not (dictionaries and chunk.dictionary.equals(dictionaries[-1])):
+            offset += len(dictionaries[-1]) if dictionaries else 0
+            reserve(2 * chunk.dictionary.nbytes)
+            dictionaries.append(chunk.dictionary)
+        own = chunk.indices
+        own = own.cast(pa.int64()).fill_null(-1 - offset) if own.null_count else own
+        indices.append(np.asarray(own).astype(np.int64) + offset)
+    return pa.chunked_array(dictionaries), np.concatenate(indices) if indices[1:] else indices[0]
 
 
 def _decoded(column: pa.DictionaryArray) -> pa.Array:

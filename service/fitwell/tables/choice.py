@@ -6,15 +6,20 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from fitwell.errors import FitwellError, InvalidRequest
+from fitwell.errors import FitwellError, InvalidRequest, pointer_to
 from fitwell.specs.tables import ColumnChoice, ColumnsUsed
-from fitwell.tables.names import Finder, folded, listed, shown
-from fitwell.tables.table import Table
+from fitwell.tables.levels import lookalikes, spell_numbers
+from fitwell.tables.names import Finder, listed, shown
+from fitwell.tables.table import ColumnType, Table
 
 # What a formula may call its features, whatever their names.
 _ALIAS = re.compile(r"[xX]|x[1-9][0-9]*")
+_INDEX_NAME = re.compile(r"(?i)row[ ._]?names|id|index|row|no\.?|#")
+_IDENTIFIER_NAME = re.compile(r"(?:.*[\W_])?(?i:id)|.*[a-z]I[dD]")
 _CONSTANTS = ("pi", "e")
 _READINGS = ("y", "replicates", "series")
+# This many distinct labels are enough to show that a column of text holds numbers.
+_LABELS_READ = 1000
 _SERIES_ONLY = "is for several series: send it to `batch` or `global`"
 _NOT_HERE = {
     "group": _SERIES_ONLY,
@@ -37,6 +42,11 @@ class Needs:
     """Whether it has a linear fit without terms, which uses every column that it is given."""
     coordinates: Sequence[int] = ()
     """For a shape, how many a point may have."""
+    responses: Sequence[str] = ()
+    """The names on the left sides of its formulas."""
+    constant: bool = False
+    """Whether it may be just a mean, which needs no feature."""
+    takes_categories: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +56,8 @@ class Choice:
     roles: dict[str, list[int]]
     """By the members of `columns`, with only those in use. `categories` are those among `x`."""
     series: dict[str, list[int]] = field(default_factory=dict)
+    references: dict[int, str] = field(default_factory=dict)
+    """The reference levels that the request names."""
 
     def __getitem__(self, role: str) -> list[int]:
         return self.roles.get(role, [])
@@ -61,6 +73,14 @@ class Choice:
     @property
     def used(self) -> list[int]:
         return sorted({index for indices in self.roles.values() for index in indices})
+
+    def feature_names(self, names: Sequence[str]) -> tuple[str, ...]:
+        """A mean reads no column, but every fit has a feature. It gets an `x` that is always 0."""
+        return tuple(names[index] for index in self["x"]) or ("x",)
+
+    def referenced(self, names: Sequence[str]) -> list[str]:
+        """The categories whose reference level the request names."""
+        return [names[index] for index in self.references]
 
     def report(self, names: Sequence[str]) -> ColumnsUsed:
         readings, used = [names[index] for index in self.readings], set(self.used)
@@ -128,6 +148,8 @@ class _Chooser:
         wide = (columns and columns.series) or {}
         self.series = {key: list(islice(readings, len(names))) for key, names in wide.items()}
         self.categories = set(self.roles.pop("categories", ()))
+        levels = (columns and columns.reference) or {}
+        self.references = dict(zip(self.roles.pop("reference", ()), levels.values(), strict=True))
         self.mentioned = {*needs.terms, *needs.formula}
         fitted = Counter(i for role in ("x", *_READINGS) for i in self.roles.get(role, ()))
         for index in (index for index, count in fitted.items() if count > 1):
@@ -136,11 +158,13 @@ class _Chooser:
             )
 
     def choose_y(self) -> None:
+        for name in self.needs.responses:
+            self._take_left_side(name)
         if self.roles.keys() & _READINGS:
             return
         names, x = self.table.names, self.roles.get("x", [])
         free = [index for index in self._free() if index not in self.categories]
-        numbers = self._of_type(sorted(free + x), "number")
+        numbers = self._without_counters(self._of_type(sorted(free + x), "number"), 2)
         left = [i for i in numbers if i in free and names[i] not in self.mentioned]
         named = [index for index in self.finder.matches("y") if index in free]
         if len(named) == 1:
@@ -149,10 +173,27 @@ class _Chooser:
             self.roles["y"] = left
         elif len(numbers) == 2 and numbers[1] in free:
             self.roles["y"] = numbers[1:]
+        elif len(numbers) == 1 and self.needs.constant and not x:
+            self.roles["y"] = numbers
         elif len(names) == 1:
             raise self._question("A fit needs two columns, one for `x` and one for `y`.", "")
         else:
             raise self._question("Name the column to predict in `columns.y`.", "/y")
+
+    def _take_left_side(self, name: str) -> None:
+        """Beside readings that `columns` names, a left side that is no column is only a label."""
+        found = self.finder.matches(name)
+        readings = [index for role in _READINGS for index in self.roles.get(role, ())]
+        if not readings and len(found) != 1:
+            raise InvalidRequest(f"On the formula's left: {self.finder.explain(name)}", "/formula")
+        if not readings and found[0] in self._free():
+            self.roles["y"] = found
+        elif found and found[0] not in readings:
+            raise InvalidRequest(
+                f"The formula's left side is {shown(name)}, but `columns` or another formula "
+                "says otherwise. Name the column to predict in one place.",
+                "/formula",
+            )
 
     def choose_x(self) -> None:
         if "x" in self.roles:
@@ -167,17 +208,17 @@ class _Chooser:
             or (name in self.needs.formula and index in free)
         ]
         aliases = set(filter(_ALIAS.fullmatch, self.mentioned.difference(names)))
-        x = named
-        if aliases or self.needs.takes_all or not named:
-            x = sorted({*named, *filter(self._varies, free)})
-        if "categories" not in self.needs.roles:
+        x, is_mean = named, self.needs.constant and not (named or aliases)
+        if (aliases or self.needs.takes_all or not named) and not is_mean:
+            x = self._without_counters(sorted({*named, *filter(self._varies, free)}), 1)
+        if not self.needs.takes_categories:
             self._refuse_unused_categories(set(free) - set(named))
         for index in x:
-            if self.table.type(index) == "text" and index not in (*named, *self.categories):
+            if self._is_undeclared_text(index) and index not in named:
                 self._require_plain_category(index)
-        if not x:
+        if not (x or is_mean):
             raise self._question("A fit needs two columns, and none is left for `x`.", "/x")
-        if len(x) > 1 and aliases == {"x"} and "categories" not in self.needs.roles:
+        if len(x) > 1 and aliases == {"x"} and not self.needs.takes_categories:
             raise self._question(
                 f"Any of {self._listed(x)} could be the curve's `x`. Name it in `columns.x`.", "/x"
             )
@@ -188,7 +229,7 @@ class _Chooser:
         free, sizes = self._free(), self.needs.coordinates
         x, y = self.roles.pop("x", []), self.roles.pop("y", [])
         if len(x + y) < min(sizes):
-            x = x + self._of_type(free, "number", "date")
+            x = x + self._without_counters(self._of_type(free, "number", "date"), 2 - len(x + y))
             if len(x + y) == min(sizes):
                 self._refuse_unused_categories(free)
             sizes = [min(sizes)]
@@ -218,22 +259,67 @@ class _Chooser:
                 f"`columns.categories` names {self._listed([index])}, which is not among `x`.",
                 "/columns/categories",
             )
-        if "categories" in self.needs.roles:
-            text = {index for index in x if self.table.type(index) == "text"}
-            self.roles["categories"] = [i for i in x if i in text or i in self.categories]
+        for index in filter(self._is_undeclared_text, x):
+            self._refuse_numerals(index)
+        if self.needs.takes_categories:
+            self.roles["categories"] = [
+                i for i in x if i in self.categories or self._type(i) == "text"
+            ]
+        for index in sorted(self.categories.intersection(x) - {*self.roles.get("categories", ())}):
+            raise InvalidRequest(
+                f"Only a linear fit takes a category. Take {self._listed([index])} out of "
+                "`columns.categories`, or fit each of its levels alone with `columns.group`.",
+                "/columns/categories",
+            )
+        for index in (*self.roles.get("categories", ()), *self.roles.get("group", ())):
+            self._refuse_lookalikes(index)
+        for index in sorted(self.references.keys() - self.roles.get("categories", ())):
+            raise InvalidRequest(
+                f"`columns.reference` names {self._listed([index])}, which is not a category among "
+                "`x`. A column of numbers is one only if it is listed in `columns.categories`.",
+                pointer_to("columns", "reference", self.table.names[index]),
+            )
         if len(self.roles.get("sigma_x", x)) != len(x):
             raise InvalidRequest(
                 f"`columns.sigma_x` needs a column for each of {self._listed(x)}.",
                 "/columns/sigma_x",
             )
-        return Choice(self.roles, self.series)
+        return Choice(self.roles, self.series, self.references)
 
     def _free(self) -> list[int]:
         taken = {index for indices in self.roles.values() for index in indices}
         return [index for index in range(len(self.table.names)) if index not in taken]
 
+    def _type(self, index: int) -> ColumnType:
+        """A categorical column counts as text, whatever its levels are."""
+        found = self.table.type(index)
+        return "text" if found != "empty" and self.table.is_categorical(index) else found
+
     def _of_type(self, indices: Iterable[int], *types: str) -> list[int]:
-        return [i for i in indices if self.table.type(i) in types and not self.table.is_index(i)]
+        return [i for i in indices if self._type(i) in types and not self.table.is_index(i)]
+
+    def _is_declared(self, index: int) -> bool:
+        return index in self.categories or self.table.is_categorical(index)
+
+    def _is_undeclared_text(self, index: int) -> bool:
+        return self.table.type(index) == "text" and not self._is_declared(index)
+
+    def _without_counters(self, indices: list[int], least: int) -> list[int]:
+        """Pass over columns such as `id` that only count the rows, if `least` others are left."""
+        if len(indices) <= least:
+            return indices
+        others = [index for index in indices if not self._is_counter(index)]
+        return others if len(others) >= least else indices
+
+    def _is_counter(self, index: int) -> bool:
+        name = self.table.names[index]
+        return (
+            bool(_INDEX_NAME.fullmatch(name))
+            and not (name in self.mentioned or self._is_declared(index))
+            and index in self._free()
+            and self.table.type(index) == "number"
+            and self.table.counts_rows(index)
+        )
 
     def _varies(self, index: int) -> bool:
         """Whether a column can explain anything: it is no index, identifier or constant label."""
@@ -244,16 +330,45 @@ class _Chooser:
         levels, filled = self.table.census(index)
         if levels == 1 and filled == self.table.n:
             return False
-        return levels < filled or self.table.type(index) == "boolean"
+        return levels < filled or self._type(index) == "boolean" or self._may_be_measured(index)
+
+    def _may_be_measured(self, index: int) -> bool:
+        """Whether text that differs on every row is likelier to be numbers than identifiers."""
+        name = self.table.names[index]
+        if _INDEX_NAME.fullmatch(name) or _IDENTIFIER_NAME.fullmatch(name):
+            return False
+        labels = self.table.label_names(index, _LABELS_READ)
+        padded = any(re.fullmatch("0[0-9]+", label) for label in labels)
+        return not (padded or self._is_declared(index)) and spell_numbers(labels)
+
+    def _refuse_numerals(self, index: int) -> None:
+        """Each distinct number would become a level, with a weight of its own."""
+        if spell_numbers(self.table.label_names(index, _LABELS_READ)):
+            raise self.table.refusal(
+                f"Column {self._listed([index])} is text, but its cells spell numbers. Send them "
+                "as numbers. If they are levels, as postcodes are, list the column in "
+                "`columns.categories`; to leave it out, name the features in `columns.x`."
+            )
+
+    def _refuse_lookalikes(self, index: int) -> None:
+        """A mistyped label would become a level or a series of its own."""
+        if self._is_declared(index) or not self.table.holds_text(index):
+            return
+        if pair := lookalikes(self.table.label_names(index)):
+            raise self.table.refusal(
+                f"Column {self._listed([index])} has the labels {shown(pair[0])} and "
+                f"{shown(pair[1])}, which differ only in letter case, width, spaces or a full "
+                "stop. Spell them alike. If they do differ, list the column in "
+                "`columns.categories`."
+            )
 
     def _require_plain_category(self, index: int) -> None:
+        self._refuse_numerals(index)
         levels, filled = self.table.census(index)
         if filled < self.table.n:
             doubt = "has empty cells, so it may be notes"
         elif 2 * levels > self.table.n:
             doubt = "has very many values, so it may be notes"
-        elif len({folded(name).rstrip(".") for name in self.table.label_names(index)}) < levels:
-            doubt = "has values that differ only as `North` and `north.` do, so it may be mistyped"
         else:
             return
         raise self._question(

@@ -10,7 +10,7 @@ from fitwell.errors import FitwellError, pointer_to
 from fitwell.frames import MIXED, NamedColumns, to_arrow
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
-from fitwell.tables.arrow import ArrowTable, type_of
+from fitwell.tables.arrow import ArrowTable, type_of, without_words
 from fitwell.tables.cells.dates import ISO_DATE, read_dates
 from fitwell.tables.cells.grid import blockwise, matches
 from fitwell.tables.table import ColumnType
@@ -25,15 +25,11 @@ class FrameTable(ArrowTable):
     def __init__(self, columns: NamedColumns, error: type[FitwellError]) -> None:
         header, values = [name for name, _ in columns], [column for _, column in columns]
         super().__init__(header, len(values[0]) if values else 0, values, error)
-        self._converted: dict[int, pa.ChunkedArray] = {}
         self._strays: dict[int, int] = {}
         """For each column of numbers that holds something else too, the first such row."""
 
-    def load(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
-        for index in set(indices) - self._converted.keys():
-            checkpoint()
-            self._converted[index] = self._convert(index)
-        return [self._converted[index] for index in indices]
+    def read(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
+        return list(map(self._convert, indices))
 
     def type(self, index: int) -> ColumnType:
         found = super().type(index)
@@ -43,16 +39,12 @@ class FrameTable(ArrowTable):
 
     def numbers(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
         written = {
-            index: self._read(index)
+            index: self._as_dates(index)
             for index in indices
             if type_of(self.arrow_type(index)) == "text" != self.type(index)
         }
         typed = iter(super().numbers([index for index in indices if index not in written]))
         return [written[index] if index in written else next(typed) for index in indices]
-
-    def cells(self, index: int) -> pa.ChunkedArray:
-        [column] = self.load([index])
-        return ArrowTable([self.names[index]], self.n, [column], self.error).cells(0)
 
     def bad_cell(self, row: int, index: int, fault: str) -> FitwellError:
         error = super().bad_cell(row, index, fault)
@@ -60,6 +52,7 @@ class FrameTable(ArrowTable):
         return error
 
     def _convert(self, index: int) -> pa.ChunkedArray:
+        checkpoint()
         values = self._columns[index]
         if not isinstance(values, pa.ChunkedArray | np.ndarray):
             reserve(16 * self.n)
@@ -67,6 +60,7 @@ class FrameTable(ArrowTable):
         if column.type != MIXED:
             return column
         numbers, texts = column.flatten()
+        texts = without_words(texts, self.missing)
         strays = np.asarray(pc.and_(pc.is_null(numbers), pc.is_valid(texts)))
         if not strays.any():
             return numbers
@@ -79,7 +73,7 @@ class FrameTable(ArrowTable):
         sample = pa.chunked_array([column.drop_null()[:_SAMPLE_CELLS].to_pylist()], pa.string())
         return bool(2 * matches(sample, ISO_DATE).sum() > (~matches(sample, "")).sum())
 
-    def _read(self, index: int) -> pa.ChunkedArray:
+    def _as_dates(self, index: int) -> pa.ChunkedArray:
         if index in self._strays:
             raise self.bad_cell(self._strays[index], index, "the cell is not a number.")
         text = self.cells(index)

@@ -1,49 +1,90 @@
-"""Splits rows into series."""
+"""Sorts a table's rows by their series, and hands them to the pipeline as sources of chunks."""
 
-from dataclasses import replace
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
 from fitwell.arrays import Indices
-from fitwell.data import Data
+from fitwell.data import Chunk, Data, Source
+from fitwell.errors import DegenerateData, FitwellError
+from fitwell.numerics.jit import INT, INTS, kernel
 from fitwell.runtime.memory import reserve
+from fitwell.tables.levels import Presence, References, keep_levels, present_by_series
 
 
-def split(data: Data, groups: Indices, count: int) -> list[Data]:
-    """Each group's rows, in order. `groups` has a value below `count` for each row sent."""
-    whole = data.sent or data
-    if (groups[1:] < groups[:-1]).any():
-        reserve(whole.x.nbytes + 4 * whole.y.nbytes)
-        # NumPy's stable sort takes linear time on integers of up to 16 bits.
-        whole = whole.take(np.argsort(groups.astype(np.min_scalar_type(count)), kind="stable"))
-    ends = np.cumsum(np.bincount(groups, minlength=count)).tolist()
-    x, y, weights, sigma_x, clusters = (
-        whole.x,
-        whole.y,
-        whole.weights,
-        whole.sigma_x,
-        whole.clusters,
+@kernel(INTS, INT)
+def sort_by_group(groups: Indices, count: int) -> tuple[Indices, Indices]:
+    """A counting sort. Group g has the rows `order[edges[g]:edges[g + 1]]`, in their own order.
+
+    It returns `edges` and `order`, which is empty if the rows are sorted already.
+    """
+    edges, is_sorted = np.zeros(count + 1, np.int64), True
+    for row in range(len(groups)):
+        edges[groups[row] + 1] += 1
+        is_sorted &= groups[max(row - 1, 0)] <= groups[row]
+    for group in range(count):
+        edges[group + 1] += edges[group]
+    order, free = np.empty(0 if is_sorted else len(groups), np.int64), edges.copy()
+    for row in range(len(order)):
+        order[free[groups[row]]] = row
+        free[groups[row]] += 1
+    return edges, order
+
+
+def nothing_left() -> FitwellError:
+    return DegenerateData(
+        "The series has no row with all its values and a weight above 0.", "/data"
     )
-    parts = [
-        Data(
-            x[start:stop],
-            y[start:stop],
-            None if weights is None else weights[start:stop],
-            whole.weighted_by,
-            whole.feature_names,
-            sigma_x=None if sigma_x is None else sigma_x[start:stop],
-            clusters=None if clusters is None else clusters[start:stop],
-            levels=whole.levels,
-            dates=whole.dates,
-        )
-        for start, stop in pairwise([0, *ends])
-    ]
-    return parts if data.sent is None else list(map(_without_zero_weights, parts))
 
 
-def _without_zero_weights(data: Data) -> Data:
-    assert data.weights is not None
-    if data.weights.all():
-        return data
-    return replace(data.take(np.flatnonzero(data.weights)), sent=data)
+class Groups:
+    """Rows in memory, each of some series. A chunk gathers its rows only when it is cut."""
+
+    def __init__(self, data: Data, groups: Indices, count: int) -> None:
+        """`groups` has a number below `count` for each row sent."""
+        self._data, self._groups = data, groups
+        self._edges, self._order = sort_by_group(groups, count)
+        self._sizes = np.diff(self._edges)
+        reserve(self._order.nbytes)
+
+    def _rows_of(self, series: Indices) -> tuple[slice | Indices, Indices]:
+        """The rows of these ascending series, one series after another, and the edges between."""
+        sizes, starts = self._sizes[series], self._edges[series]
+        edges = np.concatenate(([0], sizes.cumsum()))
+        rows: slice | Indices = slice(starts[0], starts[0] + edges[-1])
+        if series[-1] - series[0] >= len(series):
+            rows = np.arange(edges[-1]) + (starts - edges[:-1]).repeat(sizes)
+        return self._order[rows] if len(self._order) else rows, edges
+
+    def row(self, series: int, row: int) -> int:
+        """The index among all rows of a series' own row."""
+        place = self._edges.item(series) + row
+        return self._order.item(place) if len(self._order) else place
+
+    def sources(
+        self, references: References, first: int = 0
+    ) -> tuple[list[Source], dict[int, FitwellError]]:
+        """One source for each set of levels, and the errors of the series that cannot be fitted.
+
+        In the batch the series are numbered from `first`.
+        """
+        data, groups, counts = self._data, self._groups, self._sizes
+        if data.sent is not None:
+            groups = groups[data.origins]
+            counts = np.bincount(groups, minlength=len(counts))
+        errors = {first + one: nothing_left() for one in np.flatnonzero(counts == 0).tolist()}
+        sources = []
+        for series, present in present_by_series(data, groups, np.flatnonzero(counts)):
+            try:
+                cut = partial(self._cut, series, present, references.absent_from(present))
+                sources.append(Source(first + series, counts[series], cut))
+            except FitwellError as error:
+                errors |= {first + one: error.again() for one in series.tolist()}
+        return sources, errors
+
+    def _cut(
+        self, series: Indices, present: Presence, absent: tuple[str, ...], start: int, stop: int
+    ) -> Chunk:
+        rows, edges = self._rows_of(series[start:stop])
+        data = keep_levels((self._data.sent or self._data).part(rows), present, absent)
+        return Chunk.split(data.without_zero_weights(), edges)

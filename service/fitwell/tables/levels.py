@@ -1,31 +1,87 @@
-"""The levels of categories."""
+"""The levels of categories: their order, the labels that are refused, and those a series has."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import compress
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise, repeat
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data
-from fitwell.errors import FitwellError
-from fitwell.tables.names import listed
-from fitwell.tables.table import Table, as_text
+from fitwell.errors import DegenerateData, FitwellError, InvalidRequest, pointer_to
+from fitwell.frames import as_text
+from fitwell.runtime.memory import reserve
+from fitwell.tables.cells.grid import LONGEST_VALUE, Mask
+from fitwell.tables.cells.numerals import INFINITE, NO_LABEL, NUMBER
+from fitwell.tables.names import listed, shown
+from fitwell.tables.table import Table, numbers_among
 
 Levels: TypeAlias = Mapping[int, tuple[str, ...]]
 """The levels of some columns, by the column's index."""
-Presence: TypeAlias = Mapping[str, NDArray[np.bool_]]
+Presence: TypeAlias = Mapping[str, Mask]
 """For each category, which of its levels some row has."""
 
+_DIGIT = re.compile("[0-9]")
+_NUMERAL = f"(?i){NUMBER['.']}|{NUMBER[',']}|{INFINITE}"
+# Unicode's block of halfwidth and fullwidth forms.
+_OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
 
-def sorted_levels(table: Table, index: int) -> tuple[str, ...]:
-    """A column's levels: numbers in order of size, and text in Unicode's order."""
-    numbers = _numbers_of_labels(table, index)
-    if numbers is None:
-        return tuple(sorted(table.labels(index).names))
-    return tuple(map(as_text, np.unique(numbers).tolist()))
+
+def spell_numbers(labels: Sequence[str]) -> bool:
+    """Whether labels are all numbers, as a text file's would be read, but for such as `NA`."""
+    cells = [cell for cell in map(str.strip, labels) if cell not in NO_LABEL]
+    # The pattern is slow to compile, and most text has no digit.
+    return any(map(_DIGIT.search, cells)) and all(
+        len(cell) <= LONGEST_VALUE and re.fullmatch(_NUMERAL, cell) for cell in cells
+    )
+
+
+def lookalikes(labels: Sequence[str]) -> tuple[str, str] | None:
+    """Two labels that differ only in letter case, width, surrounding spaces or a final stop."""
+    plain = labels if all(map(str.isascii, labels)) else map(_of_usual_width, labels)
+    keys = list(map(str.rstrip, map(str.strip, map(str.casefold, plain)), repeat(". 。")))
+    if len(set(keys)) < len(keys):
+        seen: dict[str, str] = {}
+        for key, label in zip(keys, labels, strict=True):
+            if seen.setdefault(key, label) != label:
+                return seen[key], label
+    return None
+
+
+def _of_usual_width(label: str) -> str:
+    return _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), label)
+
+
+def ordered_levels(table: Table, index: int, reference: str | None) -> tuple[str, ...]:
+    """A column's levels: the `reference`, and then the others as declared or else sorted.
+
+    Numbers are sorted by size, and text in Unicode's order.
+    """
+    names, is_number = table.label_names(index), table.type(index) == "number"
+    if declared := table.declared_levels(index):
+        levels = list(filter(set(names).__contains__, declared))
+    elif not table.holds_text(index):
+        levels = sorted(names, key=float if is_number else str)
+    elif (numbers := _numbers_of_labels(table, index)) is not None:
+        levels = list(map(as_text, np.unique(numbers).tolist()))  # a file's `4.0` is its `4`
+    else:
+        levels = sorted(names)
+    if reference is None:
+        return tuple(levels)
+    spellings = [unicodedata.normalize("NFC", reference)]
+    spellings += [as_text(number) for number in numbers_among([reference]) if is_number]
+    for level in filter(levels.__contains__, spellings):
+        return level, *(other for other in levels if other != level)
+    raise InvalidRequest(
+        f"{shown(table.names[index])} has no level {shown(reference)}. Its levels are "
+        f"{listed(levels)}.",
+        pointer_to("columns", "reference", table.names[index]),
+    )
 
 
 def _numbers_of_labels(table: Table, index: int) -> Array | None:
@@ -62,15 +118,68 @@ def among(table: Table, index: int, levels: Sequence[str]) -> Indices:
 
 
 def present_levels(data: Data) -> Presence:
-    def present(name: str) -> NDArray[np.bool_]:
+    def present(name: str) -> Mask:
         codes = data.x[:, data.feature_names.index(name)].astype(np.int64)
         return np.bincount(codes, minlength=len(data.levels[name])) > 0
 
     return {name: present(name) for name in data.levels}
 
 
-def keep_levels(data: Data, present: Presence) -> Data:
-    """A level that has lost all its rows would have a term that nothing determines."""
+def present_by_series(
+    data: Data, groups: Indices, series: Indices
+) -> Iterator[tuple[Indices, Presence]]:
+    """The `series`, which all have rows, in sets whose members have the same levels."""
+    if not data.levels:
+        yield series, {}
+        return
+    # All the categories' levels are numbered in one sequence, and each series lists its numbers.
+    starts = np.cumsum([0, *map(len, data.levels.values())])
+    reserve(32 * data.n * len(data.levels))
+    columns = data.x[:, [data.feature_names.index(name) for name in data.levels]]
+    keys = columns.astype(np.int64) + starts[:-1] + starts[-1] * groups[:, None]
+    owners, numbers = np.divmod(np.sort(pc.unique(keys.ravel())), starts[-1])
+    edges = np.append(np.searchsorted(owners, series), len(owners)) * numbers.itemsize
+    written, alike = numbers.tobytes(), defaultdict[bytes, list[int]](list)
+    for one, (start, stop) in zip(series.tolist(), pairwise(edges.tolist()), strict=True):
+        alike[written[start:stop]].append(one)
+    for own, members in alike.items():
+        present = np.zeros(starts[-1], np.bool_)
+        present[np.frombuffer(own, np.int64)] = True
+        yield (
+            np.array(members),
+            dict(zip(data.levels, np.split(present, starts[1:-1]), strict=True)),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class References:
+    """The reference levels of a whole table, which each of its series should have too."""
+
+    firsts: Mapping[str, int]
+    """For each category, the index of that level."""
+    named: Collection[str]
+    """The categories for which `columns.reference` names it. It is then their first level."""
+
+    @classmethod
+    def of(cls, present: Presence, named: Collection[str]) -> "References":
+        """A first level that no row of the table has gives way to the next, unless it is named."""
+        firsts = {name: 0 if name in named else int(has.argmax()) for name, has in present.items()}
+        return cls(firsts, named)
+
+    def absent_from(self, present: Presence) -> tuple[str, ...]:
+        """The categories whose reference level these rows lack. It refuses to lack a named one."""
+        absent = tuple(name for name, first in self.firsts.items() if not present[name][first])
+        for name in filter(self.named.__contains__, absent):
+            raise DegenerateData(
+                f"No row that is fitted has the level of {shown(name)} that `columns.reference` "
+                "names, so the other levels cannot be compared with it.",
+                pointer_to("columns", "reference", name),
+            )
+        return absent
+
+
+def keep_levels(data: Data, present: Presence, absent_references: tuple[str, ...] = ()) -> Data:
+    """Number the levels anew. One that has no rows would have a term that nothing determines."""
     lost = {name: kept for name, kept in present.items() if not kept.all()}
     if not lost:
         return data
@@ -79,4 +188,5 @@ def keep_levels(data: Data, present: Presence) -> Data:
         levels[name] = tuple(compress(levels[name], kept))
         column = x[:, data.feature_names.index(name)]
         column[:] = np.where(kept, np.cumsum(kept) - 1.0, np.nan)[column.astype(np.int64)]
-    return replace(data, x=x, levels=levels, sent=data.sent and keep_levels(data.sent, present))
+    sent = data.sent and keep_levels(data.sent, present, absent_references)
+    return replace(data, x=x, levels=levels, absent_references=absent_references, sent=sent)

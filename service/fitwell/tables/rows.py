@@ -1,34 +1,47 @@
 """Reads a table's chosen columns into the rows of a fit."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numba import types
 
 from fitwell.arrays import Array, Indices
-from fitwell.data import Data, make_data
-from fitwell.errors import DegenerateData, FitwellError, InvalidRequest
+from fitwell.data import Data, Source, make_data
+from fitwell.errors import FitwellError, InvalidRequest
+from fitwell.numerics.jit import INT, MATRIX_OUT, VECTOR, kernel
+from fitwell.numerics.ranges import all_finite
 from fitwell.runtime.memory import reserve
+from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.tables import FromTable
 from fitwell.tables.cells.grid import Mask
 from fitwell.tables.choice import Choice
-from fitwell.tables.groups import split
-from fitwell.tables.levels import Levels, among, keep_levels, present_levels, sorted_levels
+from fitwell.tables.groups import Groups
+from fitwell.tables.levels import (
+    Levels,
+    References,
+    among,
+    keep_levels,
+    ordered_levels,
+    present_levels,
+)
 from fitwell.tables.names import shown
 from fitwell.tables.table import Table
-from fitwell.tables.transpose import side_by_side
 
 NO_ROWS_LEFT = "Every row has a missing value in a fitted column, so none is left to fit."
 
 _LABELS = ("cluster", "group")
+_NO_ROWS = np.zeros(0, np.int64)
+# What an integer takes in a list, and then as text.
+_BYTES_PER_INTEGER = 50
 _MISSING = "the value is missing. Fill it in, or set `drop_missing` to leave out such rows."
-# How a solver, which knows only arrays, names a row.
-_ROW_OF_ARRAYS = re.compile(r"(?:the )?row of index ([0-9]+)")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Selection:
     """The rows that some columns give. Replicates are rows of their own, in reading order."""
 
@@ -37,7 +50,8 @@ class Selection:
     data: Data
     places: Indices | None
     """The table's row for each one that `data` was made of, unless they are the same."""
-    dropped: int
+    dropped: Indices
+    """The table's rows that were left out for a missing value."""
     groups: Indices | None
     """For each of those rows, its index into `ids`."""
     ids: Sequence[str]
@@ -47,40 +61,43 @@ class Selection:
             raise self.table.refusal(NO_ROWS_LEFT)
 
     def rows(self) -> Data:
-        data = keep_levels(self.data, present_levels(self.data))
+        """All the rows, as those of one fit."""
+        data = self.data
+        if data.levels:
+            present = present_levels(data)
+            references = References.of(present, self.choice.referenced(self.table.names))
+            data = keep_levels(data, present, references.absent_from(present) if data.n else ())
         return (
             data if self.places is None else replace(data, table_rows=(self.table.n, self.places))
         )
 
-    def series(self) -> list[Data]:
-        """The rows of each of `ids`. Some may have none."""
+    def sources(self) -> tuple[list[Source], dict[int, FitwellError]]:
+        """The series of `ids`, and the errors of those that cannot be fitted."""
+        named = self.choice.referenced(self.table.names)
+        return self._series.sources(References.of(present_levels(self.data), named))
+
+    @cached_property
+    def _series(self) -> Groups:
         assert self.groups is not None
-        parts = split(self.data, self.groups, len(self.ids))
-        return (
-            [keep_levels(one, present_levels(one)) for one in parts] if self.data.levels else parts
-        )
+        return Groups(self.data, self.groups, len(self.ids))
 
     def report(self, drop_missing: bool) -> FromTable:
         report: FromTable = {"columns": self.choice.report(self.table.names)}
         if self.table.rows_read is not None:
             report["rows_read"] = self.table.rows_read
         if drop_missing:
-            report["dropped_rows"] = self.dropped
+            reserve(_BYTES_PER_INTEGER * len(self.dropped))
+            report["dropped_rows"], report["dropped"] = len(self.dropped), self.dropped.tolist()
         return report
 
     def by_row(self, error: FitwellError, series: int | None = None) -> FitwellError:
         """An error about the arrays of a fit, or of one series, as one about the table."""
-        places = self.places
-        if series is not None:
-            own = np.flatnonzero(self.groups == series)
-            places = own if places is None else places[own]
-        return _by_row(error, self.table, self.choice, places)
 
+        def table_row(row: int) -> int:
+            row = row if series is None else self._series.row(series, row)
+            return row if self.places is None else self.places.item(row)
 
-def nothing_left() -> FitwellError:
-    return DegenerateData(
-        "The series has no row with all its values and a weight above 0.", "/data"
-    )
+        return about_table(error, self.table, self.choice, table_row)
 
 
 def select(
@@ -95,21 +112,22 @@ def select(
     The columns in `known` must keep to those levels.
     """
     levels = dict(known or {})
-    levels |= {i: sorted_levels(table, i) for i in choice["categories"] if i not in levels}
+    for index in set(choice["categories"]) - levels.keys():
+        levels[index] = ordered_levels(table, index, choice.references.get(index))
     values, complete = _matrices(table, choice, levels, drop_missing)
     y = values.pop("y") if choice.readings else np.zeros((table.n, 1))
-    places, dropped, replicates = None, 0, np.zeros(0, np.int64)
+    places, dropped, replicates = None, _NO_ROWS, _NO_ROWS
     if complete is not None or (choice.readings and not choice["y"]):
         complete = np.ones(table.n, bool) if complete is None else complete
         present = ~np.isnan(y)
-        dropped = int(np.count_nonzero(~complete & (present.any(axis=1) | bool(choice["y"]))))
+        dropped = np.flatnonzero(~complete & (present.any(axis=1) | bool(choice["y"])))
         places, replicates = np.nonzero(present & complete[:, None])
         reserve(8 * len(places) * (3 + sum(matrix.shape[1] for matrix in values.values())))
         values, y = {role: matrix[places] for role, matrix in values.items()}, y[places, replicates]
     table.require_data(_numeric(choice), places)
 
     fields = {role: m if role in ("x", "sigma_x") else m.ravel() for role, m in values.items()}
-    labels = {role: fields[role].astype(np.int64) for role in _LABELS if role in fields}
+    labels = {role: fields[role].astype(np.int64, copy=False) for role in _LABELS if role in fields}
     fields |= constants
     names, categories = table.names, choice["categories"]
     dates = [
@@ -117,20 +135,22 @@ def select(
     ]
     try:
         data = make_data(
-            fields["x"],
+            fields["x"] if choice["x"] else np.zeros(len(y)),
             y.ravel(),
             fields.get("sample_weight"),
             fields.get("sigma"),
-            [names[index] for index in choice["x"]],
+            choice.feature_names(names),
             sigma_x=fields.get("sigma_x"),
             clusters=labels.get("cluster"),
             levels={names[index]: levels[index] for index in categories},
             dates=tuple(names[index] for index in dates),
         )
     except InvalidRequest as error:
-        raise _by_row(error, table, choice, places) from None
+        raise about_table(error, table, choice, int if places is None else places.item) from None
     groups = labels.get("group")
-    ids = [name for i in choice["group"] for name in levels.get(i) or table.labels(i).names]
+    ids: Sequence[str] = ()
+    for index in choice["group"]:
+        ids = levels.get(index) or table.labels(index).names
     if choice.series:
         sizes, ids = list(map(len, choice.series.values())), list(choice.series)
         groups = np.repeat(np.arange(len(sizes)), sizes)[replicates]
@@ -144,7 +164,7 @@ def _numeric(choice: Choice) -> list[int]:
 
 def _matrices(
     table: Table, choice: Choice, levels: Levels, drop_missing: bool
-) -> tuple[dict[str, Array], Mask | None]:
+) -> tuple[dict[str, Any], Mask | None]:
     """Each role's columns side by side, and the rows that miss no value, or None for all.
 
     A label is its index among its column's levels, and a missing value is NaN.
@@ -157,15 +177,20 @@ def _matrices(
     numeric = _numeric(choice)
     numbers = dict(zip(numeric, table.numbers(numeric), strict=True))
 
-    def column(role: str, index: int) -> pa.ChunkedArray:
-        if role not in _LABELS and index in numbers:
-            return numbers[index]
-        codes = among(table, index, levels[index]) if index in levels else table.label_codes(index)
-        return pa.chunked_array([np.where(codes < 0, np.nan, codes)])
+    def codes_of(index: int) -> Indices:
+        return among(table, index, levels[index]) if index in levels else table.label_codes(index)
+
+    def column(index: int) -> pa.ChunkedArray:
+        return numbers[index] if index in numbers else pa.chunked_array([_gapped(codes_of(index))])
 
     values, gapped = {}, []
     for role, found in roles.items():
-        values[role], finite = side_by_side([column(role, index) for index in found])
+        if role in _LABELS:  # which stay integers unless one is missing
+            codes = codes_of(found[0])[:, None]
+            finite = bool(codes.min(initial=0) >= 0)
+            values[role] = codes if finite else _gapped(codes)
+        else:
+            values[role], finite = side_by_side(list(map(column, found)))
         gapped += [] if finite else [role]
     if not gapped:
         return values, None
@@ -193,13 +218,19 @@ def _matrices(
     raise table.bad_cell(row, index, _MISSING if is_missing else "the value is infinite.")
 
 
-def _by_row(
-    error: FitwellError, table: Table, choice: Choice, places: Indices | None
-) -> FitwellError:
-    def row_of(index: str) -> int:
-        return int(index) if places is None else int(places[int(index)])
+def _gapped(codes: Indices) -> Array:
+    return np.where(codes < 0, np.nan, codes)
 
-    error.detail = _ROW_OF_ARRAYS.sub(lambda m: table.place(row_of(m[1])).lower(), error.detail)
+
+def about_table(
+    error: FitwellError, table: Table, choice: Choice, table_row: Callable[[int], int]
+) -> FitwellError:
+    """A solver knows only arrays. Make its error name the table's own row and column."""
+    if error.field == "terms" and (found_row := re.search("row of index ([0-9]+)", error.detail)):
+        error.row = int(found_row[1])
+    if error.row is not None:
+        place = table.place(table_row(error.row))
+        error.name_row(place[0].lower() + place[1:])
     field, *path = error.pointer[1:].split("/")
     if not (found := choice.of("x" if field == "points" else field)):
         return error
@@ -208,9 +239,53 @@ def _by_row(
         return error
     if len(found) == 1 or len(path) > 1:
         index = found[int(path[1]) if len(path) > 1 else 0]
-        placed = table.bad_cell(row_of(path[0]), index, error.detail)
+        placed = table.bad_cell(table_row(int(path[0])), index, error.detail)
     else:
-        placed = table.refusal(f"{table.place(row_of(path[0]))}: {error.detail}")
+        placed = table.refusal(f"{table.place(table_row(int(path[0])))}: {error.detail}")
     if isinstance(error, InvalidRequest):
         return placed
     return type(error)(placed.detail, placed.pointer, **error.members)
+
+
+# Cells moved at a time, which stay in the processor's cache until their rows are whole.
+_PIECE_CELLS = 2**19
+_TOGETHER = 4
+
+
+def row_pieces(rows: int, columns: int) -> list[slice]:
+    return spans(rows, max(_PIECE_CELLS // columns, 1024))
+
+
+def side_by_side(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Array, bool]:
+    """Float64 columns as rows, a null as NaN, and whether all of them are finite."""
+    if len(columns) == 1:  # which is its own matrix, and often needs no copy
+        vector = np.require(np.asarray(columns[0]), requirements=["C", "A"])
+        return vector.reshape(-1, 1), all_finite(vector)
+    table = pa.table(list(columns), names=[""] * len(columns))
+    matrix = np.empty(table.shape)
+
+    def fill(span: slice) -> bool:
+        row, finite = span.start, True
+        for batch in table[span].to_batches():
+            values = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
+            values += values[-1:] * _TOGETHER
+            rows = matrix[row : (row := row + len(batch))]
+            for first in range(0, len(columns), _TOGETHER):
+                finite &= _place(tuple(values[first : first + _TOGETHER]), first, rows)
+        return finite
+
+    return matrix, all(parallel_map(fill, row_pieces(*table.shape)))
+
+
+@kernel(types.UniTuple(VECTOR, _TOGETHER), INT, MATRIX_OUT)
+def _place(columns: tuple[Array, ...], first: int, rows: Array) -> bool:
+    """Copy columns to their places from `first`. Any past the last place must repeat its column."""
+    a, b, c, d = columns
+    last, finite = rows.shape[1] - 1, True
+    p, q = np.uint64(first), np.uint64(min(first + 1, last))
+    r, s = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+    for i in range(len(rows)):
+        u, v, w, x = a[i], b[i], c[i], d[i]
+        rows[i, p], rows[i, q], rows[i, r], rows[i, s] = u, v, w, x
+        finite &= (u - u) + (v - v) + (w - w) + (x - x) == 0.0
+    return finite

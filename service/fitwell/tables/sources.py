@@ -54,6 +54,7 @@ def open_table(source: Any, options: FileOptions, limits: Limits) -> Table:
 
         _refuse_options(options, _ALL_OPTIONS, "columns in `data`")
         table = FrameTable(columns_of(source), InvalidRequest)
+    table.missing = options.missing
     if table.n == 0:
         raise table.refusal("The table has no rows of data.")
     return table

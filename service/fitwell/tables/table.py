@@ -1,8 +1,9 @@
 """Named columns of equal length, from any source. A column is converted only when it is used."""
 
+import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -14,10 +15,13 @@ import pyarrow.compute as pc
 from fitwell.arrays import Indices
 from fitwell.errors import FitwellError, InvalidFile
 from fitwell.frames import as_text as as_text
+from fitwell.numerics.jit import INT, INTS, kernel
 from fitwell.specs.tables import RowsRead
 from fitwell.tables.names import distinct_names, is_unnamed, shown
 
 ColumnType: TypeAlias = Literal["number", "date", "boolean", "text", "empty", "other"]
+
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 TEXT_REMEDY = (
     "Text can be a linear fit's category (`columns.categories`), or split a batch into series "
@@ -32,6 +36,13 @@ class Labels:
     codes: Indices
     """For each row an index into `values`, or -1 where the cell is empty."""
     values: pa.Array
+    dictionary: "Labels | None" = None
+    """The values in the order of the column's dictionary, if it has one."""
+
+    def at(self, indices: Indices) -> "Labels":
+        """The labels of a column whose dictionary these are. An index of -1 is an empty cell."""
+        codes, firsts = _number_as_they_appear(indices, self.codes, len(self.values))
+        return Labels(codes, self.values.take(firsts), self)
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> "Labels":
@@ -58,6 +69,27 @@ class Labels:
         return list(map(as_text, values.to_pylist()))
 
 
+@kernel(INTS, INTS, INT)
+def _number_as_they_appear(
+    indices: Indices, lookup: Indices, count: int
+) -> tuple[Indices, Indices]:
+    """Renumber `lookup[indices]`, which are below `count`. It returns the old numbers too."""
+    codes, renumbered = np.empty(len(indices), np.int64), np.full(count, -1, np.int64)
+    firsts, found = np.empty(count, np.int64), 0
+    for row in range(len(indices)):
+        old = lookup[indices[row]] if 0 <= indices[row] < len(lookup) else -1
+        if old >= 0 and renumbered[old] < 0:
+            renumbered[old], firsts[found] = found, old
+            found += 1
+        codes[row] = renumbered[old] if old >= 0 else -1
+    return codes, firsts[:found]
+
+
+def numbers_among(words: Iterable[str]) -> list[float]:
+    """The values of those words that are numbers, such as `-999`."""
+    return [float(word) for word in words if _NUMBER.fullmatch(word.strip())]
+
+
 class Census(NamedTuple):
     """What shows whether a column of text is a category."""
 
@@ -69,6 +101,8 @@ class Census(NamedTuple):
 class Table(ABC):
     rows_read: RowsRead | None = None
     sheets: list[str] | None = None
+    missing: Sequence[str] | None = None
+    """The request's words for a missing value. They are set before any column is read."""
 
     def __init__(
         self, header: Sequence[str], n: int, error: type[FitwellError] = InvalidFile
@@ -105,8 +139,32 @@ class Table(ABC):
         labels = self.labels(index)
         return Census(len(labels.values), int(np.count_nonzero(labels.codes >= 0)))
 
-    def label_names(self, index: int) -> Sequence[str]:
-        return self.labels(index).names
+    def label_names(self, index: int, most: int | None = None) -> Sequence[str]:
+        """A column's distinct labels in order of first appearance, or only the first of them."""
+        labels = self.labels(index)
+        if most is None or len(labels.values) <= most:
+            return labels.names
+        return Labels(labels.codes, labels.values[:most]).names
+
+    def is_categorical(self, index: int) -> bool:
+        """Whether the column's own type says that its values are levels."""
+        return False
+
+    def declared_levels(self, index: int) -> Sequence[str]:
+        """The levels of a categorical column in its own order, with any that no row has."""
+        return ()
+
+    def holds_text(self, index: int) -> bool:
+        """Whether the column's labels may be as they were typed, and not spelt from values."""
+        return True
+
+    def counts_rows(self, index: int) -> bool:
+        """Whether a column of numbers is whole, and rises by 1 from each row to the next."""
+        try:
+            values = np.asarray(self.numbers([index])[0])
+        except FitwellError:
+            return False
+        return bool(values[0].is_integer() and (values == values[0] + np.arange(self.n)).all())
 
     def is_index(self, index: int) -> bool:
         """Whether this is the unnamed column of row labels that pandas and R write."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitwell.arrays import Array
 from fitwell.data import Data, Rows
-from fitwell.errors import DegenerateData, NotConverged
+from fitwell.errors import DegenerateData, NotConverged, row_name
 from fitwell.formula import Formula
 from fitwell.models.curves.edges import decided_by_edge
 from fitwell.models.curves.problem import FormulaProblem, listed, may_search
@@ -106,9 +106,10 @@ def check_outcome(
         if first < math.inf:
             raise DegenerateData(
                 f"`weighting` needs a positive curve, but the fitted curve is zero or negative at "
-                f"the row of index {first}. Leave that row out or give it `sample_weight` 0, keep "
+                f"{row_name(int(first))}. Leave that row out or give it `sample_weight` 0, keep "
                 "the curve positive with `bounds`, or use `sigma` instead of `weighting`.",
                 f"/y/{first}",
+                row=int(first),
             )
     largest = rows.reduce(_largest_weighted, max)
     overflows = finite and not is_in_range(solution)
@@ -120,15 +121,16 @@ def check_outcome(
         )
     if solution.converged:
         return []
-    row = math.inf
+    row = None
     if not finite:
-        row = rows.reduce(partial(_first_undefined, problem.formula, [solution.values]), min)
-    where = f", as on the row of index {row}" if row < math.inf else ""
+        first = rows.reduce(partial(_first_undefined, problem.formula, [solution.values]), min)
+        row = int(first) if first < math.inf else None
+    where = "" if row is None else f", as on {row_name(row)}"
     message = _FAILURES[solution.stop_reason].format(iterations=solution.iterations, where=where)
     if finite and spec.max_iterations is not None:
         return [{"code": "not_converged", "message": f"{listed(problem.names)}: {message}"}]
     best = best_point(problem.names, solution)
-    raise NotConverged(message, "/initial", best=best)
+    raise NotConverged(message, "/initial", row=row, best=best)
 
 
 @np.errstate(all="ignore")
@@ -142,10 +144,11 @@ def check_powers(problem: FormulaProblem, rows: Rows, solution: Solution) -> Non
     sides = [values - nudge, values + nudge]
     if (row := rows.reduce(partial(_first_undefined, problem.formula, sides), min)) < math.inf:
         raise DegenerateData(
-            f"On the row of index {row} the formula raises a negative number to a fitted power, "
+            f"On {row_name(int(row))} the formula raises a negative number to a fitted power, "
             "which is defined only for whole numbers. Leave out such rows, put the base in "
             "`abs(...)`, or hold the exponent with `fixed`.",
             f"/x/{row}",
+            row=int(row),
         )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,8 @@ MISSING = (
     r"|na|n/a|n\.a\.|[-+]?nan|nat|null|none|<na>|missing|\\n|--?-?|[–—.?]"
     r"|#(?:n/a|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!|error!|nv|wert!)"
 )
+NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+"""What programs write for a missing label. `None`, `-` and `?` may be levels."""
 INFINITE = r"[-+−]?(?:inf|infinity|∞)"
 CURRENCIES = "$€£¥₹₩₽"
 
@@ -49,6 +52,19 @@ _GAPS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None")
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
+class Gaps(NamedTuple):
+    """The cells that are missing, where a file's column holds each kind of thing."""
+
+    among_values: str = MISSING
+    """A pattern."""
+    among_plain_numbers: tuple[str, ...] = _GAPS
+    among_labels: tuple[str, ...] = NO_LABEL
+
+
+ONLY_EMPTY = Gaps("|[-+]?nan", ("",), ("",))
+"""What is left of them where a request has its own words. NaN is still no value."""
+
+
 def looks_plain(cells: Iterable[str]) -> bool:
     return all(_PLAIN.fullmatch(cell) or cell in _GAPS for cell in cells)
 
@@ -61,10 +77,10 @@ def proven_mark(cells: Iterable[str]) -> Decimal | None:
     return None
 
 
-def read_plain(text: pa.Array, mark: Decimal) -> Array:
+def read_plain(text: pa.Array, mark: Decimal, gaps: tuple[str, ...]) -> Array:
     """Plain numbers, with NaN for a gap. Any other cell raises `ArrowInvalid`."""
     text = trimmed(text)
-    text = pc.if_else(pc.is_in(text, pa.array(_GAPS)), "nan", _with_points(text, mark))
+    text = pc.if_else(pc.is_in(text, pa.array(gaps)), "nan", _with_points(text, mark))
     numbers: Array = np.asarray(text.cast(pa.float64()))
     return numbers
 

@@ -6,7 +6,7 @@ fits all its cells. If several do and they disagree, the file's other columns de
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -19,11 +19,12 @@ from fitwell.errors import FitwellError
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.specs.tables import DateOrder, Decimal, FileOptions
-from fitwell.tables.arrow import is_empty
+from fitwell.tables.arrow import is_empty, without_words
 from fitwell.tables.cells import totals
 from fitwell.tables.cells.dates import DATE, TIME_ALONE, likely_orders, read_dates
 from fitwell.tables.cells.grid import (
     LONGEST_VALUE,
+    Cells,
     Grid,
     Mask,
     blockwise,
@@ -34,7 +35,8 @@ from fitwell.tables.cells.kinds import ALMOST_VALUE, ORDINAL, VALUE
 from fitwell.tables.cells.numerals import (
     CURRENCIES,
     INFINITE,
-    MISSING,
+    ONLY_EMPTY,
+    Gaps,
     looks_plain,
     proven_mark,
     read_numbers,
@@ -43,14 +45,12 @@ from fitwell.tables.cells.numerals import (
 from fitwell.tables.layout.blocks import Block
 from fitwell.tables.layout.search import rows_read
 from fitwell.tables.names import shown
-from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table
+from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table, numbers_among
 
 # Cells that show whether a column holds numbers or dates.
 SAMPLE_CELLS = 25
 _SAMPLE_ROWS = 200
 
-# What programs write for a missing label. `None`, `-` and `?` may be levels.
-_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 _MARKS: tuple[Decimal, ...] = (".", ",")
 
 
@@ -74,6 +74,9 @@ class WrittenTable(Table):
     def __init__(self, grid: Grid, block: Block, options: FileOptions) -> None:
         width = len(grid.columns)
         super().__init__((block.names + [""] * width)[:width], len(grid.rows))
+        self._gaps = Gaps() if options.missing is None else ONLY_EMPTY
+        if options.missing:
+            grid = replace(grid, columns=[_without(one, options.missing) for one in grid.columns])
         self.grid, self.options, self.rows_read = grid, options, rows_read(block)
         self._block = block
         self._last_value = max(block.shape.valued)
@@ -88,7 +91,7 @@ class WrittenTable(Table):
         values, words = self._census(index)
         text = self.grid.columns[index].text
         if values:
-            return "date" if text and not self._plain(index) and _dates(text) else "number"
+            return "date" if text and not self._plain(index) and self._dates(text) else "number"
         if not words:
             return "empty"
         distinct = pa.chunked_array([self.labels(index).values])
@@ -112,13 +115,13 @@ class WrittenTable(Table):
         if text is None or (numbers is not None and text.null_count == len(text)):
             return numbers
         text = pc.utf8_trim_whitespace(text)
-        text = pc.if_else(pc.is_in(text, pa.array(_NO_LABEL)), None, text)
+        text = pc.if_else(pc.is_in(text, pa.array(self._gaps.among_labels)), None, text)
         if numbers is not None and numbers.null_count < len(numbers):
             labels = Labels.of(numbers)
             spelt = pa.array([*labels.names, None], pa.string())
             text = pc.coalesce(text, spelt.take(labels.codes % len(spelt)))
         if self._census(index)[0]:  # among values, a dash too marks a missing one
-            text = pc.if_else(matches(text, MISSING), None, text)
+            text = pc.if_else(matches(text, self._gaps.among_values), None, text)
         return text
 
     def is_index(self, index: int) -> bool:
@@ -167,7 +170,7 @@ class WrittenTable(Table):
         if plain := self._plain(index):
             return typed + int(np.count_nonzero(plain.filled)), 0
         if index not in self._censuses:
-            self._censuses[index] = _count_values(cells.text)
+            self._censuses[index] = _count_values(cells.text, self._gaps)
         values, words = self._censuses[index]
         return typed + values, words
 
@@ -191,6 +194,8 @@ class WrittenTable(Table):
             if numbers.any() and (truth := matches(cells.text, "true|false")).any():
                 raise self._misfit(index, int(truth.argmax()), "number")
             values = np.where(np.isnan(typed), values, typed)
+        if marks := numbers_among(self.options.missing or ()):  # `-999,0` is `-999` too
+            values = np.where(np.isin(values, marks), np.nan, values)
         return pa.chunked_array([values])
 
     def _place(self, index: int, row: int) -> str:
@@ -217,21 +222,23 @@ class WrittenTable(Table):
         if mark is None and blockwise(partial(pc.match_substring, pattern="."), text).any():
             return None
         try:
-            values = blockwise(partial(read_plain, mark=mark or "."), text)
+            values = blockwise(
+                partial(read_plain, mark=mark or ".", gaps=self._gaps.among_plain_numbers), text
+            )
         except pa.ArrowInvalid:
             return None
         marks = (mark,) if mark else _MARKS
         return _Readings("number", dict.fromkeys(marks, values), ~np.isnan(values), plain=True)
 
     def _read_written(self, text: pa.ChunkedArray) -> _Readings:
-        filled = ~matches(text, MISSING)
-        if dates := _dates(text):
+        filled = ~matches(text, self._gaps.among_values)
+        if dates := self._dates(text):
             likely = max(map(likely_orders, dates), key=len)
             orders = (self.options.date_order,) if self.options.date_order else likely
             keys: Sequence[DateOrder | None] = orders or (None,)
             read = {key: blockwise(partial(read_dates, order=key), text) for key in keys}
             return _Readings("date", {key or "": values for key, values in read.items()}, filled)
-        if _sample(text)[:1] in (["true"], ["false"]):
+        if self._sample(text)[:1] in (["true"], ["false"]):
             truth = np.where(matches(text, "false"), 0.0, np.nan)
             truth[matches(text, "true")] = 1.0
             return _Readings("number", dict.fromkeys(_MARKS, truth), filled)
@@ -341,31 +348,35 @@ class WrittenTable(Table):
             f"in `skip_rows`, or choose other columns with `columns`.{header}",
         )
 
+    def _sample(self, text: pa.ChunkedArray) -> list[str]:
+        """The first cells that are not missing, in lower case."""
+        head, missing = text[:_SAMPLE_ROWS], self._gaps.among_values
+        filled = np.flatnonzero(~matches(head, missing))
+        if len(filled) < SAMPLE_CELLS and len(head) < len(text):
+            filled = np.flatnonzero(~matches(text, missing))
+        return [cell.strip().lower() for cell in text.take(filled[:SAMPLE_CELLS]).to_pylist()]
 
-def _sample(text: pa.ChunkedArray) -> list[str]:
-    """The first cells that are not missing, in lower case."""
-    head = text[:_SAMPLE_ROWS]
-    filled = np.flatnonzero(~matches(head, MISSING))
-    if len(filled) < SAMPLE_CELLS and len(head) < len(text):
-        filled = np.flatnonzero(~matches(text, MISSING))
-    return [cell.strip().lower() for cell in text.take(filled[:SAMPLE_CELLS]).to_pylist()]
-
-
-def _dates(text: pa.ChunkedArray) -> list[str]:
-    """The first dates of a column that starts with mostly dates."""
-    sample = _sample(text)
-    dates = [cell for cell in sample if len(cell) <= LONGEST_VALUE and re.fullmatch(DATE, cell)]
-    return dates if 2 * len(dates) > len(sample) else []
+    def _dates(self, text: pa.ChunkedArray) -> list[str]:
+        """The first dates of a column that starts with mostly dates."""
+        sample = self._sample(text)
+        dates = [cell for cell in sample if len(cell) <= LONGEST_VALUE and re.fullmatch(DATE, cell)]
+        return dates if 2 * len(dates) > len(sample) else []
 
 
-def _count_values(text: pa.ChunkedArray) -> tuple[int, int]:
+def _without(cells: Cells, words: Sequence[str]) -> Cells:
+    """A column with those cells emptied that are one of the request's words for a missing value."""
+    numbers, text = (None if part is None else without_words(part, words) for part in cells)
+    return Cells(numbers, text)
+
+
+def _count_values(text: pa.ChunkedArray, gaps: Gaps) -> tuple[int, int]:
     distinct = pc.value_counts(text)
     cells, counts = pa.chunked_array([distinct.field(0)]), np.asarray(distinct.field(1))
 
     def count(pattern: str) -> int:
         return int(counts[matches(cells, pattern)].sum())
 
-    filled = len(text) - count(MISSING)
+    filled = len(text) - count(gaps.among_values)
     if not count(".*(?:[0-9０-９∞]|inf).*"):
         return 0, filled
     values = count(VALUE)

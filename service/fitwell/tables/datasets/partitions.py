@@ -1,30 +1,25 @@
-"""A data set's partitions, and the work done on each, here or on a worker.
+"""A data set's files, as their footers describe them, cut into partitions and read in blocks.
 
 A partition is a run of row groups. It is read in blocks, so its size does not bound memory.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import islice
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fitwell.arrays import Array, Indices
-from fitwell.data import Data
-from fitwell.errors import FitwellError, InvalidFile
-from fitwell.tables.arrow import ArrowTable
-from fitwell.tables.choice import Choice
+from fitwell.arrays import Indices
+from fitwell.errors import InvalidFile
+from fitwell.runtime.deadline import checkpoint
+from fitwell.tables.arrow import ArrowTable, type_of
 from fitwell.tables.formats import parquet
-from fitwell.tables.groups import split
-from fitwell.tables.levels import Levels, Presence, keep_levels, present_levels
-from fitwell.tables.names import shown
-from fitwell.tables.rows import select
+from fitwell.tables.names import SHOWN_LENGTH, shown
 
-# Series share a block, which is this much larger so that each still has many rows of it.
-SERIES_BLOCKS = 16
+PARTITION_FILES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,133 +49,79 @@ class Partition:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """The columns to read, and what to make of them."""
-
+class Footer:
+    path: Path
+    name: str
+    size: int
     schema: pa.Schema
-    choice: Choice
-    levels: Levels
-    drop_missing: bool
-    constants: Mapping[str, Array]
+    groups: list[int]
+    """The rows in each row group."""
+
+    @classmethod
+    def read(cls, path: Path, name: str) -> "Footer":
+        checkpoint()
+        with parquet.damage_refused(_file(name)), pa.OSFile(str(path)) as source:
+            file = parquet.ParquetFile(source)
+            return cls(path, name, source.size(), file.schema, file.groups)
+
+    def require(self, fields: Sequence[pa.Field]) -> None:
+        """Refuse a file that lacks one of the fields, or holds something else in it."""
+        for field in fields:
+            found = self.schema.get_field_index(field.name)
+            kinds = (type_of(field.type), "empty")
+            if found < 0 or type_of(self.schema.field(found).type) not in kinds:
+                raise InvalidFile(
+                    f"{_file(self.name)} has no {kinds[0]} column {shown(field.name)}, as "
+                    "other files have. Narrow `path`, or choose other columns with `columns`.",
+                    "/data",
+                )
+
+    def runs(self, most: int) -> Iterator[Run]:
+        """Runs of about `most` rows. A row group is never split."""
+        first = row = rows = 0
+        for group, size in enumerate(self.groups, 1):
+            rows += size
+            if rows >= most or (rows and group == len(self.groups)):
+                yield Run(str(self.path), self.name, self.size, range(first, group), row, rows)
+                first, row, rows = group, row + rows, 0
 
 
-class Summary(NamedTuple):
-    """What a pass is to make of one series' rows. See `Rows.reduce`."""
-
-    summarize: Callable[[Data], Any]
-    merge: Callable[[Any, Any], Any]
-    present: Presence
-
-
-class Tally(NamedTuple):
-    """What one partition holds of each series that has rows in it."""
-
-    counts: dict[int, int]
-    present: dict[int, Presence]
-    dropped: int
+def shared_schema(footers: Sequence[Footer]) -> pa.Schema:
+    """The columns of all files, so that the default choice does not depend on which is first."""
+    first = footers[0].schema
+    fields = {field.name: field for field in first}
+    for footer in footers:
+        checkpoint()
+        for field in () if footer.schema.equals(first) else footer.schema:
+            known = fields.setdefault(field.name, field)
+            if type_of(known.type) in ("other", "empty") and not pa.types.is_null(field.type):
+                fields[field.name] = field
+    return pa.schema(fields.values())
 
 
-class Distinct(NamedTuple):
-    """A column's first labels, and how many of its cells are not empty."""
-
-    names: dict[str, None]
-    filled: int
-    repeats: bool
-    """Whether some label is known to occur twice."""
-
-
-def summarize(
-    reading: Reading, wanted: Mapping[int, Summary], share: tuple[Partition, Mapping[int, int]]
-) -> dict[int, Any]:
-    """A summary or a refusal for each series. `share` has the position of each one's first row."""
-    partition, starts = share[0], dict(share[1])
-    results: dict[int, Any] = {}
-    for parts, _ in _blocks(reading, partition):
-        for series in parts.keys() & wanted.keys():
-            data = keep_levels(parts[series], wanted[series].present)
-            data.start, starts[series] = starts[series], starts[series] + data.n
-            try:
-                summary = wanted[series].summarize(data)
-            except FitwellError as error:
-                summary = error.with_traceback(None)
-            results |= merge(
-                wanted, {series: results[series]} if series in results else {}, {series: summary}
-            )
-    return results
+def gather(runs: Iterable[Run], most: int) -> Iterator[Partition]:
+    """Join small runs into partitions of about `most` rows."""
+    gathered: list[Run] = []
+    offset = rows = 0
+    for run in runs:
+        if gathered and (rows + run.rows > most or len(gathered) == PARTITION_FILES):
+            yield Partition(tuple(gathered), offset)
+            gathered, offset, rows = [], offset + rows, 0
+        gathered.append(run)
+        rows += run.rows
+    yield Partition(tuple(gathered), offset)
 
 
-def merge(
-    wanted: Mapping[int, Summary], left: dict[int, Any], right: dict[int, Any]
-) -> dict[int, Any]:
-    """Of two refusals, the earlier wins."""
-    merged = left | right
-    for series in left.keys() & right.keys():
-        pair = left[series], right[series]
-        refusals = [one for one in pair if isinstance(one, FitwellError)]
-        merged[series] = refusals[0] if refusals else wanted[series].merge(*pair)
-    return merged
+def _file(name: str) -> str:
+    """A long path is shown by its end, which tells the files apart."""
+    return f"File `{'…' * (len(name) > SHOWN_LENGTH)}{name[-SHOWN_LENGTH:]}`"
 
 
-def tally(reading: Reading, partition: Partition) -> list[Tally]:
-    """In a list, so that adding lists merges them."""
-    counts: dict[int, int] = {}
-    present: dict[int, Presence] = {}
-    dropped = 0
-    for parts, left_out in _blocks(reading, partition):
-        dropped += left_out
-        for series, data in parts.items():
-            counts[series] = counts.get(series, 0) + data.n
-            present[series] = either(present.get(series), present_levels(data))
-    return [Tally(counts, present, dropped)]
+def place_in(file: str, row: int) -> str:
+    return f"{_file(file)}, row {row + 1}"
 
 
-def either(first: Presence | None, second: Presence) -> Presence:
-    return second if first is None else {name: first[name] | second[name] for name in first}
-
-
-def distinct(schema: pa.Schema, index: int, most: int, partition: Partition) -> Distinct:
-    found = Distinct({}, 0, False)
-    for block in _read(schema, [index], partition, SERIES_BLOCKS):
-        levels, filled = block.census(index)
-        names = block.labels(index).names if len(found.names) <= most else []
-        found = union(most, found, Distinct(dict.fromkeys(names), filled, levels < filled))
-    return found
-
-
-def union(most: int, first: Distinct, second: Distinct) -> Distinct:
-    """It keeps one name more than `most`, which shows that there are too many."""
-    repeats = first.repeats or second.repeats or not first.names.keys().isdisjoint(second.names)
-    names = dict.fromkeys(islice(first.names | second.names, most + 1))
-    return Distinct(names, first.filled + second.filled, repeats)
-
-
-def _blocks(reading: Reading, partition: Partition) -> Iterator[tuple[dict[int, Data], int]]:
-    """Each block's rows by their series, and the number of rows dropped from it."""
-    offset, choice = partition.offset, reading.choice
-    blocks = SERIES_BLOCKS if choice["group"] else 1
-    for block in _read(reading.schema, choice.used, partition, blocks):
-        selection = select(block, choice, reading.drop_missing, reading.constants, reading.levels)
-        places = np.arange(block.n) if selection.places is None else selection.places
-        if selection.groups is None:
-            parts, origins = {0: selection.data}, [places]
-        else:
-            series, groups, counts = np.unique(
-                selection.groups, return_inverse=True, return_counts=True
-            )
-            parts = dict(
-                zip(series.tolist(), split(selection.data, groups, len(series)), strict=True)
-            )
-            origins = np.split(places[np.argsort(groups, kind="stable")], np.cumsum(counts)[:-1])
-        for data, own in zip(parts.values(), origins, strict=False):
-            data.origins = offset + (own if data.origins is None else own[data.origins])
-        yield (
-            {key: replace(data, sent=None) for key, data in parts.items() if data.n},
-            selection.dropped,
-        )
-        offset += block.n
-
-
-class _Block(ArrowTable):
+class Block(ArrowTable):
     """Some rows of one file, with the types of the whole data set."""
 
     def __init__(self, schema: pa.Schema, columns: Any, run: Run, first_row: int) -> None:
@@ -198,16 +139,21 @@ class _Block(ArrowTable):
         return codes
 
     def place(self, row: int) -> str:
-        return f"File {shown(self._run.name)}, row {self._first_row + row + 1}"
+        return place_in(self._run.name, self._first_row + row)
 
 
-def _read(
-    schema: pa.Schema, indices: Sequence[int], partition: Partition, blocks: int
-) -> Iterator[_Block]:
+def read_blocks(
+    schema: pa.Schema,
+    indices: Sequence[int],
+    partition: Partition,
+    missing: Sequence[str] | None,
+    batches: int = 1,
+) -> Iterator[Block]:
+    """Some columns of a partition, in blocks of so many of the Parquet reader's batches."""
     names = [schema.field(index).name for index in indices]
     for run in partition.runs:
         changed = InvalidFile(
-            f"File {shown(run.name)} changed or went missing during the fit. On a cluster, every "
+            f"{_file(run.name)} changed or went missing during the fit. On a cluster, every "
             "worker needs the data root at the same path as the service.",
             "/data",
         )
@@ -215,14 +161,15 @@ def _read(
             source = pa.OSFile(run.path)
         except OSError:
             raise changed from None
-        with source, parquet.damage_refused(f"File {shown(run.name)}"):
+        with source, parquet.damage_refused(_file(run.name)):
             if source.size() != run.size:
                 raise changed
             read = 0
-            for columns in parquet.ParquetFile(source).batches(names, run.groups, blocks):
-                block = _Block(
+            for columns in parquet.ParquetFile(source).batches(names, run.groups, batches):
+                block = Block(
                     schema, dict(zip(indices, columns, strict=True)), run, run.first_row + read
                 )
+                block.missing = missing
                 if (read := read + block.n) > run.rows:
                     break
                 yield block

@@ -1,62 +1,252 @@
-"""Fits every series of a data set, with each pass over the files serving all of them.
+"""The series of a data set, as sources of chunks for the pipeline.
 
-A fit runs until it asks for a summary that it has not had. When all have asked, one pass answers
-them, and each starts again with its earlier answers at hand. Fits are deterministic, so they ask
-the same questions in the same order.
+A series' rows may lie anywhere in the files, so one pass sorts them by series into a temporary
+file. This is an external sort: each block is sorted in memory and written as a run, and some
+consecutive series are read back by taking one slice of each run. Series that fit in memory are then
+fitted exactly as those of a table are. A larger one is read from the runs on each of its passes.
+
+Where the temporary folder cannot hold all the rows, the series are sorted a share at a time.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import io
+import operator
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from typing import IO, Any, NamedTuple, TypeVar
 
-from fitwell.data import Rows
-from fitwell.errors import FitwellError
-from fitwell.limits import Limits
+import numpy as np
+
+from fitwell.arrays import Array, Indices
+from fitwell.data import Chunk, Data, Source
+from fitwell.errors import Busy, FitwellError
+from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
-from fitwell.runtime.threads import parallel_map
-from fitwell.tables.datasets.dataset import Dataset, unmetered
-from fitwell.tables.datasets.partitions import Summary
-from fitwell.tables.rows import nothing_left
+from fitwell.runtime.threads import thread_count
+from fitwell.tables.datasets.dataset import (
+    Dataset,
+    Reading,
+    Selected,
+    StoredRows,
+    either,
+    numbered,
+    run_pass,
+    unmetered,
+)
+from fitwell.tables.datasets.partitions import Partition
+from fitwell.tables.groups import Groups, nothing_left, sort_by_group
+from fitwell.tables.levels import keep_levels, present_levels
 
-# A series' summaries and result take about this many square matrices of its terms.
-_MATRICES_PER_SERIES = 8
-_BYTES_PER_SERIES = 4_000
+T = TypeVar("T")
+
+# Series are read back in loads of at most this many bytes. The first load never reaches the disk.
+LOAD_BYTES = 2**25
+_RUN_BYTES = 2**23
+# The share of the temporary folder's free space that one request may take.
+_DISK_SHARE = 0.5
 
 
-class _NeedsPass(BaseException):
-    """No `except Exception` in a solver swallows it."""
+class Load(NamedTuple):
+    """Some series that are ready to be fitted, until the next load is asked for."""
+
+    sources: list[Source]
+    errors: dict[int, FitwellError]
+    """Those of the series that are in no source, by position."""
+    by_row: Callable[[FitwellError, int], FitwellError]
+    """Makes the error of the series at a position name a file and its row."""
 
 
-def fit_each_series(dataset: Dataset, fit: Callable[[Rows], Any], limits: Limits) -> list[Any]:
-    """For each series, its fit or its refusal."""
-    assert dataset.ids is not None
-    count, choice = len(dataset.ids), dataset.reading.choice
-    terms = 1 + sum(len(dataset.reading.levels.get(index, "x")) for index in choice["x"])
-    limits.require("max_response_numbers", count * terms * terms, "numbers to return", "/columns")
-    reserve(count * (_BYTES_PER_SERIES + 8 * terms * terms * _MATRICES_PER_SERIES))
-    answers: list[list[Any]] = [[] for _ in range(count)]
+def loads_of(dataset: Dataset) -> Iterator[Load]:
+    """Every series, in order of first appearance."""
+    sizes = dataset.tally.sizes * _Records(dataset.form).row_bytes
+    reserve(4 * min(int(sizes.sum()), LOAD_BYTES * thread_count()))
+    room = max(_free_bytes(), LOAD_BYTES)
+    for share in _stretches(sizes, range(len(sizes)), room):
+        if sizes[share.start] > room:
+            yield _from_files(dataset, share.start)
+            continue
+        with tempfile.SpooledTemporaryFile(LOAD_BYTES) as file:
+            runs = _SortedRuns(file, dataset.narrowed(share))
+            for series in _stretches(sizes, share, LOAD_BYTES):
+                if sizes[series.start] > LOAD_BYTES:
+                    yield _from_runs(dataset, runs, series)
+                else:
+                    yield _in_memory(dataset, runs, series)
 
-    def attempt(series: int) -> Any:
-        earlier = iter(answers[series])
 
-        def ask(summary: Summary, size: int) -> Any:
-            for answer in earlier:
-                return answer
-            raise _NeedsPass(summary, size)
+def _free_bytes() -> int:
+    try:
+        return int(_DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)
+    except OSError:  # no folder is writable
+        return 0
 
-        rows = dataset.rows(series, ask)
+
+def _stretches(sizes: Indices, series: range, most: int) -> Iterator[range]:
+    """Cut the series into stretches of at most `most` bytes. A larger series stands alone."""
+    ends, start = sizes.cumsum(), series.start
+    while start < series.stop:
+        stop = int(ends.searchsorted(ends[start] - sizes[start] + most, "right"))
+        stop = min(max(stop, start + 1), series.stop)
+        yield range(start, stop)
+        start = stop
+
+
+class _Records:
+    """Rows as one matrix: each row's series and place, then `y`, `x` and the other arrays."""
+
+    SERIES, PLACE = 0, 1
+
+    def __init__(self, form: Data) -> None:
+        self._form, self._columns, self.width = form, dict[str, int | slice](), 2
+        for name in ("y", "x", "weights", "sigma_x", "clusters"):
+            if (array := getattr(form, name)) is not None:
+                start, self.width = self.width, self.width + (array.shape[1:] or (1,))[0]
+                self._columns[name] = start if array.ndim == 1 else slice(start, self.width)
+        self.row_bytes = 8 * self.width
+
+    def pack(self, block: Selected) -> Array:
+        records, sent = np.empty((len(block.places), self.width)), block.data.sent or block.data
+        records[:, self.SERIES], records[:, self.PLACE] = block.groups, block.places
+        for name, columns in self._columns.items():
+            records[:, columns] = getattr(sent, name)
+        return records
+
+    def unpack(self, records: Array) -> Data:
+        arrays: Any = {
+            name: np.array(records[:, columns], getattr(self._form, name).dtype, order="C")
+            for name, columns in self._columns.items()
+        }
+        return replace(self._form, **arrays).without_zero_weights()
+
+
+class _Run(NamedTuple):
+    """Where a sorted block lies in the file."""
+
+    series: range
+    edges: int
+    """The offset of the row at which each of those series starts, and at which the last ends."""
+    rows: int
+    """The offset of its records."""
+
+
+class _SortedRuns:
+    """The rows of a narrowed data set in a temporary file. Threads may share it."""
+
+    def __init__(self, file: IO[bytes], dataset: Dataset) -> None:
+        self._file, self._lock, self.records = file, threading.Lock(), _Records(dataset.form)
+        # The file is here, so this pass is too.
+        work, stored = partial(self._write, dataset.reading), dataset.stored
+        self._runs: list[_Run] = run_pass(work, stored, operator.add, None) if stored else []
+
+    def _write(self, reading: Reading, partition: Partition) -> list[_Run]:
+        """Blocks of small files are joined, since each run has an index as long as its series."""
+        runs, waiting = [], []
+        for block in reading.blocks(partition):
+            waiting += [self.records.pack(block)] if len(block.groups) else []
+            if sum(records.nbytes for records in waiting) >= _RUN_BYTES:
+                runs.append(self._write_run(waiting))
+                waiting = []
+        return [*runs, self._write_run(waiting)] if waiting else runs
+
+    def _write_run(self, blocks: list[Array]) -> _Run:
+        records = np.concatenate(blocks) if blocks[1:] else blocks[0]
+        groups = records[:, _Records.SERIES].astype(np.int64)
+        series = range(int(groups.min()), int(groups.max()) + 1)
+        edges, order = sort_by_group(groups - series.start, len(series))
+        records = records.take(order, axis=0) if len(order) else records
+        return _Run(series, self._append(edges), self._append(records))
+
+    def _append(self, array: Array | Indices) -> int:
         try:
-            return unmetered(partial(fit, rows)) if rows.n else nothing_left()
-        except (FitwellError, _NeedsPass) as stop:
-            return stop.with_traceback(None)
+            with self._lock:
+                offset = self._file.seek(0, io.SEEK_END)
+                self._file.write(array.data)
+                self._file.flush()
+        except OSError:
+            raise Busy(
+                "The server's temporary folder (TMPDIR) filled up as the series were sorted."
+            ) from None
+        return offset
 
-    dataset.rows()  # a bad row refuses the request, not one series
-    outcomes: dict[int, Any] = {}
-    waiting = list(range(count))
-    while waiting:
-        outcomes.update(zip(waiting, parallel_map(attempt, waiting), strict=True))
-        waiting = [series for series in waiting if isinstance(outcomes[series], _NeedsPass)]
-        reserve(sum(outcomes[series].args[1] for series in waiting))
-        for series, answer in dataset.run({s: outcomes[s].args[0] for s in waiting}).items():
-            answers[series].append(answer)
-    return list(outcomes.values())
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
+
+    def slices(self, series: range) -> Iterator[Array]:
+        """The records of these series in each run that has any, in the order of the files."""
+        row_bytes = self.records.row_bytes
+        for run in self._runs:
+            first, last = max(series.start, run.series.start), min(series.stop, run.series.stop)
+            if first < last:
+                checkpoint()
+                index = self._read(
+                    run.edges + 8 * (first - run.series.start), 8 * (last - first + 1)
+                )
+                start, stop = np.frombuffer(index, np.int64)[[0, -1]].tolist()
+                rows = self._read(run.rows + start * row_bytes, (stop - start) * row_bytes)
+                yield np.frombuffer(rows).reshape(-1, self.records.width)
+
+
+def _in_memory(dataset: Dataset, runs: _SortedRuns, series: range) -> Load:
+    records = np.concatenate([np.zeros((0, runs.records.width)), *runs.slices(series)])
+    places = records[:, _Records.PLACE].astype(np.int64)
+    own = records[:, _Records.SERIES].astype(np.int64) - series.start
+    groups = unmetered(partial(Groups, runs.records.unpack(records), own, len(series)))
+
+    def by_row(error: FitwellError, position: int) -> FitwellError:
+        return dataset.by_row(
+            error, lambda row: places.item(groups.row(position - series.start, row))
+        )
+
+    return Load(*unmetered(partial(groups.sources, dataset.references, series.start)), by_row)
+
+
+def _from_runs(dataset: Dataset, runs: _SortedRuns, series: range) -> Load:
+    """One series that is too large for memory."""
+
+    def blocks() -> Iterator[Data]:
+        return map(runs.records.unpack, runs.slices(series))
+
+    n, present = 0, present_levels(dataset.form)
+    for block in blocks():
+        n, present = n + block.n, either(present, present_levels(block))
+
+    def one_pass(summarize: Callable[[Data], T], merge: Callable[[T, T], T]) -> T:
+        return reduce(merge, map(summarize, numbered(blocks(), present)))
+
+    def rows() -> StoredRows:
+        form = keep_levels(dataset.form, present, dataset.references.absent_from(present))
+        return StoredRows(form, n, dataset.tally.sizes.item(series.start), one_pass)
+
+    def place(row: int) -> int:
+        for records in runs.slices(series):
+            if row < len(records):
+                break
+            row -= len(records)
+        return int(records[row, _Records.PLACE])
+
+    return _alone(series.start, n, rows, lambda error, _: dataset.by_row(error, place))
+
+
+def _from_files(dataset: Dataset, position: int) -> Load:
+    """One series that is too large even for the temporary folder."""
+    own = dataset.narrowed(range(position, position + 1))
+    n = sum(share.kept for share in own.tally.shares)
+    rows = partial(own.rows, dataset.references)
+    return _alone(position, n, rows, lambda error, _: own.by_row(error))
+
+
+def _alone(
+    position: int,
+    n: int,
+    rows: Callable[[], StoredRows],
+    by_row: Callable[[FitwellError, int], FitwellError],
+) -> Load:
+    if not n:
+        return Load([], {position: nothing_left()}, by_row)
+    source = Source(np.array([position]), np.array([n]), lambda start, stop: Chunk.of(rows()))
+    return Load([source], {}, by_row)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fitwell.errors import InvalidFile
-from fitwell.frames import pandas_index, range_column
+from fitwell.frames import is_polars_categorical, pandas_index, range_column
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
@@ -41,7 +41,9 @@ class ParquetFile:
         described = [pa.field(name, pa.int64()) for name in self._ranges]
         self.described = len(described)
         """How many of the first columns are not stored."""
-        self.schema = pa.schema(described + sorted(schema, key=lambda f: f.name not in index))
+        self.schema = pa.schema(
+            described + sorted(_typed(schema), key=lambda f: f.name not in index)
+        )
 
     def _open(self, **options: object) -> pq.ParquetFile:
         return pq.ParquetFile(
@@ -88,6 +90,20 @@ class ParquetFile:
         return pa.chunked_array([batch.column(0) for batch in islice(batches, 1)])
 
 
+def _typed(schema: pa.Schema) -> Iterator[pa.Field]:
+    """A categorical of numbers is stored as plain numbers, and only the writer's notes mark it."""
+    try:
+        notes = schema.pandas_metadata["columns"]
+        marked = {note["field_name"] for note in notes if note["pandas_type"] == "categorical"}
+    except (TypeError, KeyError, ValueError):
+        marked = set()
+    for field in schema:
+        is_plain = not pa.types.is_dictionary(field.type) and type_of(field.type) != "other"
+        if is_plain and field.name in marked:
+            field = field.with_type(pa.dictionary(pa.int32(), field.type))
+        yield field
+
+
 class ParquetTable(ArrowTable):
     def __init__(self, content: memoryview, limits: Limits) -> None:
         with damage_refused("The file"):
@@ -95,7 +111,6 @@ class ParquetTable(ArrowTable):
             super().__init__(self._file.schema.names, sum(self._file.groups))
         self._limits = limits
         self._types: dict[int, pa.DataType] = {}
-        self._loaded: dict[int, pa.ChunkedArray] = {}
 
     def arrow_type(self, index: int) -> pa.DataType:
         """A column is read whole only if it starts empty, to see whether it stays so."""
@@ -104,17 +119,18 @@ class ParquetTable(ArrowTable):
             if type_of(found) in ("number", "date", "boolean") and index >= self._file.described:
                 with damage_refused("The file"):
                     starts_empty = is_empty(self._file.start_of(self.header[index]))
-                found = super().arrow_type(index) if starts_empty else found
+                if starts_empty and pa.types.is_null(super().arrow_type(index)):
+                    found = pa.null()
             self._types[index] = found
         return self._types[index]
 
-    def load(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
-        if new := sorted(set(indices) - self._loaded.keys()):
-            with damage_refused("The file"):
-                self._loaded.update(
-                    zip(new, self._read([self.header[i] for i in new]), strict=True)
-                )
-        return [self._loaded[index] for index in indices]
+    def declared_levels(self, index: int) -> Sequence[str]:
+        unordered = is_polars_categorical(self._file.schema.field(index))
+        return () if unordered else super().declared_levels(index)
+
+    def read(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
+        with damage_refused("The file"):
+            return self._read([self.header[index] for index in indices])
 
     def _read(self, names: list[str]) -> list[pa.ChunkedArray]:
         size = max(8 * self.n, self._file.page_bytes // len(self.header))  # of one column

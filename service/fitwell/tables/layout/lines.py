@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from fitwell.tables.cells.kinds import Kind, kind_of
 
@@ -27,6 +28,12 @@ class Line:
         kinds = [(index, kind_of(self.cells[index])) for index in self.filled]
         self.values = frozenset(index for index, kind in kinds if kind is Kind.VALUE)
         self.words = frozenset(index for index, kind in kinds if kind is Kind.TEXT)
+
+    def without(self, missing: Collection[str]) -> Self:
+        """This line, in which the request's words for a missing value count as empty cells."""
+        if missing:
+            self.words = frozenset(at for at in self.words if self.cells[at] not in missing)
+        return self
 
     @property
     def opening(self) -> str:

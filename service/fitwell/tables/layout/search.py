@@ -43,7 +43,8 @@ class Sheet(Protocol):
 def find_table(sheet: Sheet, options: FileOptions) -> tuple[Block, Grid] | None:
     """The table and its rows, or None if the sheet starts with no values."""
     skipped = frozenset(options.skip_rows or ())
-    lines = (line for line in sheet.lines() if line.number not in skipped)
+    missing = [word.strip() for word in options.missing or ()]
+    lines = (line.without(missing) for line in sheet.lines() if line.number not in skipped)
     above, named = options.header_row or 0, None
     if above:
         named = next((line for line in lines if line.number >= above), None)
@@ -64,7 +65,7 @@ def find_table(sheet: Sheet, options: FileOptions) -> tuple[Block, Grid] | None:
     start = blocks[-1]
     grid = sheet.grid(start)
     further = _lines(grid, _interruptions(grid, start, head[-1].number))
-    outline = head + [line for line in further if line.number not in skipped]
+    outline = head + [line.without(missing) for line in further if line.number not in skipped]
     if len(outline) > len(head):
         blocks = _blocks(outline, named, options)
     if named is None and (own := _line_with_names(outline, blocks, options)):
