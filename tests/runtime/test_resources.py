@@ -2,10 +2,8 @@ import os
 
 import psutil
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from fitwell.runtime import resources
-from fitwell.runtime.blas import one_blas_thread
 
 MACHINE = psutil.virtual_memory().total
 UNIFIED = "30 23 0:26 / {top} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -80,18 +78,3 @@ def test_the_tightest_limit_of_any_enclosing_group_holds(system, tmp_path, monke
     monkeypatch.setattr(resources, "_PROCESS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
     assert (resources.available_cores(), resources.available_memory()) == (cores, memory)
-
-
-def test_blas_has_one_thread_until_the_last_call_ends_even_if_it_fails():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    with one_blas_thread:
-        assert threads() == {1}
-    with threadpool_limits(2, "blas"):
-        with pytest.raises(KeyError), one_blas_thread:
-            with one_blas_thread:
-                assert threads() == {1}
-            assert threads() == {1}
-            raise KeyError
-        assert threads() == {2}

@@ -11,7 +11,7 @@ from fitwell.errors import FitwellError
 from fitwell.limits import DEFAULT_LIMITS
 from fitwell.runtime.deadline import Deadline, Interrupted
 from fitwell.specs.tables import TableSpec
-from fitwell.tables.formats import plain_numbers, text
+from fitwell.tables.formats import text
 from tests.tables.reading import read, refused, rows, table
 
 CLEAN = "dose,response\n0.5,2.25\n1.5,-4.5\n2,1250.125\n"
@@ -211,10 +211,8 @@ def test_a_table_has_the_columns_of_values_with_gaps():
         table("x\n1,5\n2,25\n")
 
 
-@pytest.fixture(params=["arrow", "polars"])
-def large(monkeypatch, request):
-    monkeypatch.setattr(plain_numbers, "PIECE_BYTES", 20_000)
-    monkeypatch.setattr(plain_numbers, "LEAST_BYTES", 0 if request.param == "polars" else 2**30)
+@pytest.fixture
+def large(monkeypatch):
     monkeypatch.setattr(text, "PIECE_BYTES", 20_000)
     values = np.round(np.random.default_rng(1).normal(size=(12_000, 2)) * 50, 4)
     return values.tolist(), [f"{x},{y}" for x, y in values]

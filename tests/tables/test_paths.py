@@ -1,6 +1,9 @@
+from pathlib import PureWindowsPath
+
 import pytest
 
 from fitwell.errors import InvalidRequest
+from fitwell.tables.datasets import paths
 from fitwell.tables.datasets.paths import find_files
 
 NAMES = ["a/part-2.parquet", "a/part-10.parquet", "a/year=2025/000_0", "b[1].parquet"]
@@ -33,6 +36,11 @@ def root(tmp_path):
 )
 def test_a_path_names_its_parquet_files_in_natural_order(root, path, names):
     assert list(find_files(path.format(root=root), root).values()) == names
+
+
+def test_a_glob_is_split_at_the_separators_of_windows_too(root, monkeypatch):
+    monkeypatch.setattr(paths, "PurePath", PureWindowsPath)
+    assert list(find_files(r"a\part-*.parquet", root).values()) == NAMES[:2]
 
 
 @pytest.mark.parametrize(

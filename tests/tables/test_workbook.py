@@ -295,3 +295,20 @@ def test_other_archives_are_named():
         archive.writestr("data.csv", "1,2\n")
     assert "ZIP archive" in refused(file.getvalue()).detail
     assert "XLS" in refused(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1").detail
+
+
+def test_the_reader_has_this_process_path_and_runs_where_memory_cannot_be_limited(
+    tmp_path, monkeypatch
+):
+    """Python runs the first `sitecustomize` on its path. This one refuses a limit as macOS does."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import resource\n"
+        "def refuse(kind, limits):\n"
+        "    if kind == resource.RLIMIT_DATA:\n"
+        "        open(__file__ + '.asked', 'w').close()\n"
+        "        raise ValueError('current limit exceeds maximum limit')\n"
+        "resource.setrlimit = refuse\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert rows(xlsx([["x", "y"], [1, 2], [3, 5]])) == [[1, 2], [3, 5]]
+    assert (tmp_path / "sitecustomize.py.asked").exists()

@@ -1,7 +1,7 @@
 """Answers requests in this process, by the functions that the server calls too."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +18,15 @@ class Local(Api):
 @cache
 def _operation(route: str) -> Callable[[dict[str, Any]], Any]:
     # Imported here, and route by route, since the solvers and the compiler are slow to load.
-    from fitwell.runtime.blas import one_blas_thread
+    from fitwell.runtime.blas import on_one_blas_thread
     from fitwell.specs.validate import validate
 
     (schema, function), limits = find_route(route), read_limits()
 
     def answer(request: dict[str, Any]) -> Any:
-        with one_blas_thread:
-            return function(validate(schema, request), limits)
+        return function(validate(schema, request), limits)
 
-    return answer
+    return partial(on_one_blas_thread, answer)
 
 
 def find_route(route: str) -> tuple[Any, Callable[[Any, Limits], Any]]:

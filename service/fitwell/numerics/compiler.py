@@ -1,5 +1,6 @@
 """Numba's dispatchers, made lazy, linked and cached by content. See `jit` for their use."""
 
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -19,9 +20,17 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import rtsys
 from numba.core.types.misc import unliteral
 
-from fitwell.numerics.calls import call_symbol
+from fitwell.numerics.calls import ReturnToPython, call_symbol
 from fitwell.numerics.fingerprint import Linked, definition, fingerprint
 from fitwell.runtime.cache import announce_compiling, read_entry, write_entry
+
+if hasattr(os, "register_at_fork"):
+    # A child that was forked while another thread compiled would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _SubroutineLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -57,7 +66,9 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
 
 class _KernelCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__name__)
+        context = self.state.targetctx  # which is this compilation's own copy
+        context.get_python_api = partial(ReturnToPython, context)
+        self.state.library = _KernelLibrary(context.codegen(), function.__name__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
 

@@ -4,12 +4,15 @@ Callers cut their work into pieces by its size alone and combine the results in 
 BLAS runs on one thread inside each piece: see `blas`.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
+from fitwell.runtime.blas import limit_this_thread
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.resources import available_cores as available_cores
 
@@ -17,7 +20,20 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _threads = available_cores()
-_pool = ThreadPoolExecutor(_threads, thread_name_prefix="fitwell-piece")
+
+
+def thread_pool(threads: int, name: str) -> ThreadPoolExecutor:
+    """A pool whose threads may do numerical work."""
+    return ThreadPoolExecutor(threads, f"fitwell-{name}", limit_this_thread)
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return thread_pool(available_cores(), "piece")
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has the pool, but none of its threads
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 def use_threads(threads: int) -> None:
@@ -48,16 +64,23 @@ def parallel_map(work: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
             try:
                 checkpoint()
                 results[index] = work(pieces[index])
+            except KeyboardInterrupt:
+                raise
             except BaseException as failure:
                 failures[index] = failure
 
-    helpers = [
-        _pool.submit(copy_context().run, drain) for _ in range(min(_threads, len(pieces)) - 1)
-    ]
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    try:
+        helpers = [
+            _helpers().submit(copy_context().run, drain)
+            for _ in range(min(_threads, len(pieces)) - 1)
+        ]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException as failure:  # Ctrl-C, after which the helpers must take no more pieces
+        failures[-1] = failure
+        raise
     if failures:
         raise failures[min(failures)]
     return results

@@ -4,12 +4,13 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from fitwell.errors import Busy, TooLarge
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import Interrupted, checkpoint
+from fitwell.runtime.threads import thread_pool
 from fitwell.server import metrics
 from fitwell.server.settings import Settings
 
@@ -126,7 +127,7 @@ class JobPool:
         self.settings = settings
         self.memory = MemoryPool(settings.memory_per_worker())
         self.jobs = 0
-        self._threads = ThreadPoolExecutor(settings.jobs_per_worker(), "fitwell-job")
+        self._threads = thread_pool(settings.jobs_per_worker(), "job")
         self._places = settings.jobs_per_worker() + settings.max_queued_jobs
         self._lock = threading.Lock()
 

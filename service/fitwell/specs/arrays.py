@@ -175,6 +175,8 @@ class NamedPoints:
 
 
 def _as_points(value: Any) -> Array | NamedPoints:
+    if isinstance(value, NamedPoints):  # as when a sweep makes the spec of its fits
+        return value
     return NamedPoints(value) if isinstance(value, dict) else FEATURES.check(value)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 
 from fitwell.errors import InvalidRequest
 from fitwell.runtime.deadline import checkpoint
@@ -26,7 +26,7 @@ TABLE_FORMATS = {
 }
 
 _WILDCARD = re.compile(r"[*?\[]")
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:/")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # one letter is a drive of Windows
 
 
 def find_files(path: str, root: Path | None) -> dict[Path, str]:
@@ -36,10 +36,10 @@ def find_files(path: str, root: Path | None) -> dict[Path, str]:
     if _URL.match(path) or "\0" in path or len(path) > LONGEST_PATH:
         raise _refusal("`path` must be a file, folder or glob under the data root, not a URL.")
     walk = _Walk(root.resolve())
-    parts = PurePosixPath(os.path.normpath(path))
-    if parts.is_absolute():
+    parts = PurePath(os.path.normpath(path))
+    if parts.anchor:
         bases = [base for base in (root.absolute(), walk.root) if parts.is_relative_to(base)]
-        parts = parts.relative_to(bases[0]) if bases else PurePosixPath("..")
+        parts = parts.relative_to(bases[0]) if bases else PurePath("..")
     if ".." in parts.parts:
         raise _refusal("`path` leaves the data root. Give a path relative to it.")
     try:

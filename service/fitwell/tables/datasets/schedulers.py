@@ -6,7 +6,7 @@ the same answer on every run.
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextvars import Context, copy_context
 from functools import partial
 from time import monotonic
@@ -18,7 +18,7 @@ from dask.task_spec import Task, TaskRef
 
 from fitwell.errors import Busy, FitwellError
 from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
-from fitwell.runtime.threads import thread_count
+from fitwell.runtime.threads import thread_count, thread_pool
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -91,7 +91,7 @@ class _Embedded:
         return partial(Context.run, copy_context(), work)
 
     def get(self, graph: dict[str, Task], key: str) -> Any:
-        with ThreadPoolExecutor(thread_count(), thread_name_prefix="fitwell-partition") as pool:
+        with thread_pool(thread_count(), "partition") as pool:
             return dask.threaded.get(graph, key, pool=pool)
 
 

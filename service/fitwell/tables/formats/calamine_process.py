@@ -14,6 +14,7 @@ import sys
 import zipfile
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import python_calamine as calamine
@@ -151,15 +152,20 @@ def _to_the_microsecond(moment: dt.date, serial: float | None) -> dt.date:
     return rounded + (lost - round(lost)) * _DAY
 
 
-def main() -> int:
-    memory = int(sys.argv[1])
+def _limit_memory(size: int) -> None:
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         allowed = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        memory = memory if allowed == resource.RLIM_INFINITY else min(memory, allowed)
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+        size = size if allowed == resource.RLIM_INFINITY else min(size, allowed)
+        # macOS refuses any limit this low. There, as on Windows, the reader runs without one.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_DATA, (size, size))
+
+
+def main() -> int:
+    _limit_memory(int(sys.argv[1]))
     try:
         wanted = marshal.load(sys.stdin.buffer)
         sys.stdout.buffer.write(marshal.dumps(read(sys.stdin.buffer.read(), wanted)))

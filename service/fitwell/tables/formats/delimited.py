@@ -23,7 +23,6 @@ from fitwell.specs.tables import Decimal, FileOptions
 from fitwell.tables.cells.grid import Cells, Grid, matches, question, refusal
 from fitwell.tables.cells.numerals import looks_plain, proven_mark
 from fitwell.tables.cells.written import WrittenTable
-from fitwell.tables.formats import plain_numbers
 from fitwell.tables.formats.text import (
     SAMPLE_BYTES,
     Records,
@@ -104,14 +103,7 @@ class _TextSheet:
         return reader.join(self._parts(body, reader)).without_blank_rows()
 
     def _parts(self, body: memoryview, reader: "_Reader") -> list["_Part"]:
-        """By the fastest reader that the text allows."""
         width, limits = len(reader.keys), self.limits
-        if reader.is_plain and len(body) >= plain_numbers.LEAST_BYTES:
-            lines = count_lines(body[:SAMPLE_BYTES]) * len(body) // SAMPLE_BYTES
-            reserve(8 * width * lines)
-            if table := plain_numbers.read_plain_numbers(body, self.delimiter, reader.keys):
-                limits.require("max_cells", width * len(table), "cells", "/data")
-                return [_Part(table, [])]
         pieces = cut(body)
         cells = width * sum(parallel_map(count_lines, pieces))
         limits.require("max_cells", cells, "cells", "/data")
@@ -148,7 +140,6 @@ class _Reader:
         if labels := set(map(folded, options.names("group", "cluster"))):
             plain -= {index for index, name in enumerate(block.names) if folded(name) in labels}
         self.types = [pa.float64() if i in plain else pa.string() for i in range(self.usual)]
-        self.is_plain = self.mark == "." and len(plain) == block.width
 
     def read_as_numbers(self, pieces: list[memoryview]) -> list[_Part] | None:
         """Convert while reading the columns that start with plain numbers, if they stay so."""

@@ -2,6 +2,7 @@
 
 import io
 import marshal
+import os
 import subprocess
 import sys
 import zipfile
@@ -156,9 +157,13 @@ def _unpacked_size(content: memoryview) -> int:
 
 def _run(request: bytes, memory: int) -> tuple[int, bytes]:
     command = [sys.executable, "-P", calamine_process.__file__, str(memory)]
-    pipe = subprocess.PIPE
+    # The reader must find its packages where this process does, which may have added to its path.
+    folders = os.pathsep.join(folder for folder in sys.path if isinstance(folder, str) and folder)
+    env, pipe = os.environ | {"PYTHONPATH": folders}, subprocess.PIPE
     with (
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process,
+        subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env
+        ) as process,
         ThreadPoolExecutor(1) as pool,
     ):
         try:
