@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,9 @@ def test_raw_memory_stays_in_numerics_and_the_evaluator():
         if any(map(raw.match, imports(source)))
     }
     assert users == {"numerics", "formula"}
+
+
+def test_the_modules_of_the_library_import_one_another_in_no_circle():
+    names = {f"fitwell.library.{file.stem}": text for file, text in sources("library").items()}
+    uses = {name: {one.rpartition(".")[0] for one in imports(text)} for name, text in names.items()}
+    assert set(TopologicalSorter(uses).static_order()) > names.keys()

@@ -7,11 +7,10 @@
 """
 
 from fitwell.errors import FitwellError
-from fitwell.library.client import Client
-from fitwell.library.local import Local
+from fitwell.library.api import Api, Client
 from fitwell.library.results import Fit, Result
 
-_local = Local()
+_local = Api()
 fit, sweep, batch = _local.fit, _local.sweep, _local.batch
 compare, predict, invert = _local.compare, _local.predict, _local.invert
 

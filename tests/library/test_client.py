@@ -16,7 +16,7 @@ import pytest
 
 import fitwell
 from fitwell.errors import Busy
-from fitwell.library import client as client_module
+from fitwell.library import api
 from tests.serving import free_port, running_server
 
 LINE = {"x": [0, 1, 2], "y": [1, 3, 5.5]}
@@ -65,7 +65,7 @@ def scripted(*answers, retry_after=0, tls=None):
 def waits(monkeypatch):
     """The seconds that the client would have slept."""
     asked = []
-    monkeypatch.setattr(client_module, "time", SimpleNamespace(sleep=asked.append))
+    monkeypatch.setattr(api, "time", SimpleNamespace(sleep=asked.append))
     return asked
 
 

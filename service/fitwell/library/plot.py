@@ -2,7 +2,7 @@
 
 from html import escape
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import plotly.graph_objects as go
@@ -11,9 +11,7 @@ from plotly.subplots import make_subplots
 
 from fitwell.arrays import Array
 from fitwell.data import Data, sample
-from fitwell.library.local import find_route
-from fitwell.library.outlines import outline
-from fitwell.library.results import Call, Fit
+from fitwell.library.routes import Call, find_route
 from fitwell.limits import read_limits
 from fitwell.operations.models import load_model
 from fitwell.operations.series import read_series
@@ -26,6 +24,11 @@ _MOST_SERIES = 30
 _CURVE_POINTS = 400
 # Positive x that crowd into the lowest twentieth of their range are doses, or the like.
 _CROWDED = 0.05
+_DIMENSIONS = ("center", "point", "radius", "semi_axes", "angle", "normal", "direction")
+_TURN = np.linspace(0, 2 * np.pi, 181)[:, None]
+
+Fit: TypeAlias = dict[str, Any]
+"""The response of a fit."""
 
 
 def plot(fit: Fit, call: Call) -> Any:
@@ -33,14 +36,14 @@ def plot(fit: Fit, call: Call) -> Any:
     figure.update_layout(template="simple_white")
     series = _data_of(call)
     if "series" in fit:
-        fits = [(escape(str(one.id)), one) for one in fit.series]
+        fits = [(escape(str(one["id"])), one) for one in fit["series"]]
     else:
         fits, series = [("", fit)], [series[call.series or 0]]
     if "model" not in fits[0][1]:
         return _plot_shape(fit, series[0], call)
     for (name, one), data, colour in zip(fits[:_MOST_SERIES], series, cycle(qualitative.D3)):
         _add_curve(figure, one, data, name, colour, call.request.get("level", DEFAULT_LEVEL))
-    y = fit.response.get("columns", {}).get("y")
+    y = fit.get("columns", {}).get("y")
     figure.update_yaxes(title=escape(y) if isinstance(y, str) else "y", row=1)
     return figure.update_yaxes(title="residual", zeroline=True, row=2)
 
@@ -64,7 +67,7 @@ def _data_of(call: Call) -> list[Any]:
 
 def _add_curve(figure: Any, fit: Fit, data: Data, name: str, colour: str, level: float) -> None:
     """Against its one feature. With several, or a category, against the fitted values."""
-    model = load_model(fit.response["model"], read_limits())
+    model = load_model(fit["model"], read_limits())
     shown = sample(data, _MOST_POINTS)
     fitted, style = model.curve.values(shown.x), {"legendgroup": name, "showlegend": False}
     if len(model.feature_names) > 1 or model.levels:
@@ -101,7 +104,7 @@ def _plot_shape(fit: Fit, data: Data, call: Call) -> Any:
     panels = [[{"type": "scene" if solid else "xy"}], [{}]]
     figure = make_subplots(2, 1, specs=panels, row_heights=[0.75, 0.25], vertical_spacing=0.08)
     trace, marker = go.Scatter3d if solid else go.Scatter, _marker(fit, shown, colour)
-    for points, mode in ((shown.x, "markers"), (outline(fit, shown.x), "lines")):
+    for points, mode in ((shown.x, "markers"), (_outline(fit, shown.x), "lines")):
         at = dict(zip("xyz", points.T, strict=False))
         name = "data" if mode == "markers" else "fit"
         drawn = trace(**at, mode=mode, name=name, marker=marker | {"size": 3 if solid else 6})
@@ -118,10 +121,10 @@ def _plot_shape(fit: Fit, data: Data, call: Call) -> Any:
 def _distances(fit: Fit, call: Call) -> Array:
     """A shape has no model to give them, so it is fitted again if they were not asked for."""
     if "residuals" in fit:
-        return np.asarray(fit.residuals)
+        return np.asarray(fit["residuals"])
     request, wanted = call.request, {"include": ["residuals"]}
     request = request | ({"spec": request["spec"] | wanted} if "spec" in request else wanted)
-    again = call.api.answer(call.route, request)
+    again = call.answer(call.route, request)
     return np.asarray(
         (again if call.series is None else again["results"][call.series]["fit"])["residuals"]
     )
@@ -133,9 +136,50 @@ def _rows(shown: Data) -> Any:
 
 def _marker(fit: Fit, shown: Data, colour: str) -> dict[str, Any]:
     """Outliers are crosses."""
-    stray = np.isin(_rows(shown), fit.response.get("outliers", []))
+    stray = np.isin(_rows(shown), fit.get("outliers", []))
     return {"color": colour, "symbol": np.where(stray, "x", "circle") if stray.any() else "circle"}
 
 
 def _as_dates(days: Array) -> Any:
     return np.round(days * 86_400e6).astype("datetime64[us]")
+
+
+def _outline(fit: Fit, points: Array) -> Array:
+    """The vertices of lines that show a shape among its points, with a row of NaN after each."""
+    gap = np.full((1, points.shape[1]), np.nan)
+    return np.concatenate([piece for line in _lines(fit, points) for piece in (line, gap)])
+
+
+def _lines(fit: Fit, points: Array) -> list[Array]:
+    """By what the result holds, so that a new shape of the same parts is drawn too."""
+    part = {name: np.asarray(fit[name]) for name in _DIMENSIONS if name in fit}
+    if "semi_axes" in part:
+        cos, sin = np.cos(part["angle"]), np.sin(part["angle"])
+        return [_ring(part["center"], part["semi_axes"][:, None] * [[cos, sin], [-sin, cos]])]
+    if "center" in part:
+        axes = np.eye(len(part["center"]))
+        planes = [_across(part["normal"])] if "normal" in part else [axes[:2], axes[1:], axes[::2]]
+        return [
+            _ring(part["center"], part["radius"] * plane) for plane in planes if len(plane) == 2
+        ]
+    if "normal" in part:
+        reach = np.linalg.norm(points - part["point"], axis=1).max()
+        return [
+            _ring(part["point"], share * reach * _across(part["normal"])) for share in (0.5, 1.0)
+        ]
+    along = (points - part["point"]) @ part["direction"]
+    axis = part["point"] + np.linspace(along.min(), along.max(), 5)[:, None] * part["direction"]
+    rings = [
+        _ring(at, part["radius"] * _across(part["direction"])) for at in axis if "radius" in part
+    ]
+    return [axis, *rings]
+
+
+def _ring(center: Array, axes: Array) -> Array:
+    ring: Array = center + np.cos(_TURN) * axes[0] + np.sin(_TURN) * axes[1]
+    return ring
+
+
+def _across(direction: Array) -> Array:
+    """Two unit vectors at right angles to this one and to each other."""
+    return np.linalg.svd(direction[None, :])[2][1:]

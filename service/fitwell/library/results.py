@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 
+from fitwell.errors import FitwellError
+from fitwell.library.arguments import as_request
+from fitwell.library.routes import Answer, Call, answer_here
 from fitwell.results import table, text
 from fitwell.results.fits import Results
 
-if TYPE_CHECKING:
-    from fitwell.library.api import Api
 
-
-class Call(NamedTuple):
-    """Where a result came from, so that it can predict and plot."""
-
-    api: "Api"
-    route: str
-    request: dict[str, Any]
-    series: int | None = None
+def ask(answer: Answer, route: str, keywords: dict[str, Any]) -> tuple[Any, Call]:
+    """What a `Result` is made of: the response to these keywords, and where it came from."""
+    request, places = as_request(route, keywords)
+    try:
+        return answer(route, request), Call(answer, route, request)
+    except FitwellError as error:
+        error.moved(places)
+        raise
 
 
 class Members(dict[str, Any]):
@@ -93,11 +94,11 @@ class Fit(Result):
 
     def predict(self, x: Any = None, **request: Any) -> "Prediction":
         """The curve at `x`, or at the rows of `data`. The keywords are those of `/v1/predict`."""
-        return self._api().predict(self, x=x, **request)
+        return Prediction(*self._use("predict", request | {"x": x}))
 
     def invert(self, y: Any = None, **request: Any) -> Result:
         """The x at which the curve takes each `y`. The keywords are those of `/v1/invert`."""
-        return self._api().invert(self, y=y, **request)
+        return Result(*self._use("invert", request | {"y": y}))
 
     def plot(self) -> Any:
         """A Plotly figure of the data, the curve, its confidence band and the residuals."""
@@ -105,12 +106,11 @@ class Fit(Result):
 
         if self._call is None:
             raise ValueError("A fit that was pickled no longer has its data to plot.")
-        return plot(self, self._call)
+        return plot(self.response, self._call)
 
-    def _api(self) -> "Api":
-        from fitwell.library.local import Local
-
-        return self._call.api if self._call else Local()
+    def _use(self, route: str, keywords: dict[str, Any]) -> tuple[Any, Call]:
+        answer = self._call.answer if self._call else answer_here
+        return ask(answer, route, keywords | {"model": self.response.get("model")})
 
 
 class Prediction(Result):

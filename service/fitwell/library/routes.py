@@ -3,16 +3,26 @@
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from fitwell.errors import NotFound
-from fitwell.library.api import Api
 from fitwell.limits import Limits, read_limits
 
+Answer: TypeAlias = Callable[[str, dict[str, Any]], Any]
+"""Gives the response of a route under `/v1/` to a request. Arrays in both may be NumPy's."""
 
-class Local(Api):
-    def answer(self, route: str, request: dict[str, Any]) -> Any:
-        return _operation(route)(request)
+
+class Call(NamedTuple):
+    """Where a result came from, so that it can predict and plot."""
+
+    answer: Answer
+    route: str
+    request: dict[str, Any]
+    series: int | None = None
+
+
+def answer_here(route: str, request: dict[str, Any]) -> Any:
+    return _operation(route)(request)
 
 
 @cache
