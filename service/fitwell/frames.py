@@ -128,8 +128,9 @@ def to_arrow(values: Any) -> pa.ChunkedArray:
     """Any sequence as a column. A categorical one is a dictionary of its levels, as declared."""
     if isinstance(values, pa.ChunkedArray):
         return values
-    if type(values) is np.ndarray and values.dtype == np.float64:
-        return pa.chunked_array([pa.array(values)])
+    is_numpys = type(values) is np.ndarray or hasattr(values, "iloc")
+    if is_numpys and values.dtype == np.float64:  # NaN marks an empty cell as well as null does
+        return pa.chunked_array([pa.array(np.asarray(values))])
     try:
         if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
             if hasattr(values, "to_frame"):  # only a frame says which kind of Polars' category
@@ -154,7 +155,9 @@ def _in_a_type_of_arrow(values: Any) -> Any:
         return values.to_dense()
     if hasattr(values, "categories") and values.categories.dtype.kind not in "biufmM":
         # Such as the intervals of `pandas.cut`. A number and its text may come to one name.
-        names = pa.array(map(as_text, values.categories), pa.large_string()).dictionary_encode()
+        levels = values.categories
+        spelt = levels.tolist() if levels.inferred_type == "string" else map(as_text, levels)
+        names = pa.array(spelt, pa.large_string()).dictionary_encode()
         codes = names.indices.take(pa.array(values.codes, mask=values.codes < 0))
         return pa.DictionaryArray.from_arrays(codes, names.dictionary)
     return values

@@ -19,7 +19,7 @@ class Parsed(NamedTuple):
     graph: Graph
     root: int
     parameters: tuple[str, ...]
-    """In order of first appearance."""
+    """The parameters' names, in order of first appearance."""
     parts: Mapping[str, int] = MappingProxyType({})
     """The node of each named part."""
 
@@ -94,7 +94,7 @@ class _FormulaParser(Parser):
         return super().could_be_factor(name) or len(name.rstrip("0123456789_")) == 1
 
     def check_left_side(self, statement: Statement) -> None:
-        """It may be nothing, the name of `y`, or the head of a function such as `f(x, a)`."""
+        """A left side may be empty, the name of `y`, or a function's head such as `f(x, a)`."""
         left = self.tokens[statement.start : statement.body - 1]
         if len(left) == 1 and (name := name_of(left[0])):
             parts = (name_of(self.tokens[part.start]) for part in self.tokens.statements()[:-1])

@@ -1,4 +1,4 @@
-"""From tokens to a graph, by the shunting-yard method: nothing recurses."""
+"""Parses tokens into a graph by the shunting-yard method, in which nothing recurses."""
 
 import math
 from collections.abc import Mapping

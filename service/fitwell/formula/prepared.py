@@ -144,7 +144,7 @@ def prepare(text: str, feature_names: tuple[str, ...], limits: Limits = DEFAULT_
 
 
 def restore(text: str, feature_names: tuple[str, ...], limits: Limits = DEFAULT_LIMITS) -> Formula:
-    """As `prepare`, for the formula of a stored model, which may have a parameter such as `Pi`."""
+    """Prepare a stored model's formula, which may have a name that is now refused, such as `Pi`."""
     return _cached(text, feature_names, limits, True)
 
 
@@ -173,7 +173,7 @@ class Factor:
     """An expression to a whole power. All but `power` describe the expression alone."""
 
     text: str
-    """As it was typed. A bare name is without its backticks."""
+    """The expression as it was typed. A bare name is without its backticks."""
     power: int
     features: tuple[int, ...]
     """The columns that it reads."""

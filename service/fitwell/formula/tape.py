@@ -1,4 +1,4 @@
-"""From a graph to the tape that the evaluator runs."""
+"""Turns a graph into a tape: the list of instructions that the evaluator runs."""
 
 import struct
 from collections.abc import Sequence

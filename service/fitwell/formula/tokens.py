@@ -1,4 +1,4 @@
-"""From text to tokens, with the spellings of other tools made ours, and on to statements."""
+"""Splits a formula's text into tokens and statements. Other tools' spellings become ours."""
 
 import re
 from functools import cached_property

@@ -72,8 +72,7 @@ def fit_file(request: FileParts, limits: Limits) -> Any:
 
 
 def table(request: TableParts, limits: Limits) -> TableContents:
-    from fitwell.tables.contents import contents
-    from fitwell.tables.sources import open_table
+    from fitwell.tables.sources import contents, open_table
 
     spec = request.spec or TableSpec()
     options = FileOptions(**spec.given(FileOptions.model_fields.keys()))

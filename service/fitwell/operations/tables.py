@@ -141,9 +141,9 @@ def points_of(
         return require_features(at, len(features), field)
 
     from fitwell.tables.choice import Needs, match
-    from fitwell.tables.names import listed
     from fitwell.tables.rows import select
     from fitwell.tables.sources import open_table
+    from fitwell.tables.table import listed
 
     try:
         table = open_table(at.columns, FileOptions(), limits)

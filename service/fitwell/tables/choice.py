@@ -9,8 +9,7 @@ from itertools import islice
 from fitwell.errors import FitwellError, InvalidRequest, pointer_to
 from fitwell.specs.tables import ColumnChoice, ColumnsUsed
 from fitwell.tables.levels import lookalikes, spell_numbers
-from fitwell.tables.names import Finder, listed, shown
-from fitwell.tables.table import ColumnType, Table
+from fitwell.tables.table import ColumnType, Finder, Table, listed, shown
 
 # What a formula may call its features, whatever their names.
 _ALIAS = re.compile(r"[xX]|x[1-9][0-9]*")
@@ -41,7 +40,7 @@ class Needs:
     takes_all: bool = False
     """Whether it has a linear fit without terms, which uses every column that it is given."""
     coordinates: Sequence[int] = ()
-    """For a shape, how many a point may have."""
+    """How many coordinates a point may have, if the fit is of a shape."""
     responses: Sequence[str] = ()
     """The names on the left sides of its formulas."""
     constant: bool = False
@@ -54,7 +53,7 @@ class Choice:
     """Columns by their index in the table. A shape's coordinates are `x`."""
 
     roles: dict[str, list[int]]
-    """By the members of `columns`, with only those in use. `categories` are those among `x`."""
+    """The columns for each member of `columns` that is in use. `categories` are also in `x`."""
     series: dict[str, list[int]] = field(default_factory=dict)
     references: dict[int, str] = field(default_factory=dict)
     """The reference levels that the request names."""
@@ -225,7 +224,7 @@ class _Chooser:
         self.roles["x"] = x
 
     def choose_coordinates(self) -> None:
-        """Those in `x` and then `y`. The other columns fill in, if just enough are left."""
+        """Take those named in `x` and then `y`. Other columns fill in, if just enough are left."""
         free, sizes = self._free(), self.needs.coordinates
         x, y = self.roles.pop("x", []), self.roles.pop("y", [])
         if len(x + y) < min(sizes):

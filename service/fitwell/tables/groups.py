@@ -1,15 +1,18 @@
 """Sorts a table's rows by their series, and hands them to the pipeline as sources of chunks."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitwell.arrays import Indices
 from fitwell.data import Chunk, Data, Source
 from fitwell.errors import DegenerateData, FitwellError
 from fitwell.numerics.jit import INT, INTS, kernel
 from fitwell.runtime.memory import reserve
-from fitwell.tables.levels import Presence, References, keep_levels, present_by_series
+from fitwell.tables.levels import Presence, References, keep_levels
 
 
 @kernel(INTS, INT)
@@ -74,7 +77,7 @@ class Groups:
             counts = np.bincount(groups, minlength=len(counts))
         errors = {first + one: nothing_left() for one in np.flatnonzero(counts == 0).tolist()}
         sources = []
-        for series, present in present_by_series(data, groups, np.flatnonzero(counts)):
+        for series, present in _by_levels(data, groups, np.flatnonzero(counts)):
             try:
                 cut = partial(self._cut, series, present, references.absent_from(present))
                 sources.append(Source(first + series, counts[series], cut))
@@ -88,3 +91,28 @@ class Groups:
         rows, edges = self._rows_of(series[start:stop])
         data = keep_levels((self._data.sent or self._data).part(rows), present, absent)
         return Chunk.split(data.without_zero_weights(), edges)
+
+
+def _by_levels(data: Data, groups: Indices, series: Indices) -> Iterator[tuple[Indices, Presence]]:
+    """The `series`, which all have rows, in sets whose members have the same levels."""
+    if not (data.levels and len(series)):
+        yield from [(series, {})] if len(series) else ()
+        return
+    # The levels of all the categories are numbered in one sequence.
+    starts = np.cumsum([0, *map(len, data.levels.values())])
+    reserve(16 * data.n * len(data.levels))
+    pairs = [
+        data.x[:, data.feature_names.index(name)].astype(np.int64) + (start + starts[-1] * groups)
+        for name, start in zip(data.levels, starts, strict=False)
+    ]
+    owners, numbers = np.divmod(np.sort(pc.unique(pa.chunked_array(pairs))), starts[-1])
+    # Each series' list of those numbers is taken as one string of bytes, for Arrow to compare.
+    offsets = np.append(np.searchsorted(owners, series), len(owners)) * numbers.itemsize
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(numbers)]
+    lists = pa.Array.from_buffers(pa.large_binary(), len(series), buffers).dictionary_encode()
+    edges, order = sort_by_group(np.asarray(lists.indices, np.int64), len(lists.dictionary))
+    members = np.split(series[order] if len(order) else series, edges[1:-1])
+    for own, alike in zip(lists.dictionary.to_pylist(), members, strict=True):
+        present = np.zeros(starts[-1], np.bool_)
+        present[np.frombuffer(own, np.int64)] = True
+        yield alike, dict(zip(data.levels, np.split(present, starts[1:-1]), strict=True))

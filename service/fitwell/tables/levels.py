@@ -2,24 +2,20 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, pairwise, repeat
+from itertools import compress, repeat
 from typing import TypeAlias
 
 import numpy as np
-import pyarrow.compute as pc
 
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest, pointer_to
 from fitwell.frames import as_text
-from fitwell.runtime.memory import reserve
 from fitwell.tables.cells.grid import LONGEST_VALUE, Mask
-from fitwell.tables.cells.numerals import INFINITE, NO_LABEL, NUMBER
-from fitwell.tables.names import listed, shown
-from fitwell.tables.table import Table, numbers_among
+from fitwell.tables.cells.values import INFINITE, NO_LABEL, NUMBER
+from fitwell.tables.table import Table, listed, numbers_among, shown
 
 Levels: TypeAlias = Mapping[int, tuple[str, ...]]
 """The levels of some columns, by the column's index."""
@@ -123,32 +119,6 @@ def present_levels(data: Data) -> Presence:
         return np.bincount(codes, minlength=len(data.levels[name])) > 0
 
     return {name: present(name) for name in data.levels}
-
-
-def present_by_series(
-    data: Data, groups: Indices, series: Indices
-) -> Iterator[tuple[Indices, Presence]]:
-    """The `series`, which all have rows, in sets whose members have the same levels."""
-    if not data.levels:
-        yield series, {}
-        return
-    # All the categories' levels are numbered in one sequence, and each series lists its numbers.
-    starts = np.cumsum([0, *map(len, data.levels.values())])
-    reserve(32 * data.n * len(data.levels))
-    columns = data.x[:, [data.feature_names.index(name) for name in data.levels]]
-    keys = columns.astype(np.int64) + starts[:-1] + starts[-1] * groups[:, None]
-    owners, numbers = np.divmod(np.sort(pc.unique(keys.ravel())), starts[-1])
-    edges = np.append(np.searchsorted(owners, series), len(owners)) * numbers.itemsize
-    written, alike = numbers.tobytes(), defaultdict[bytes, list[int]](list)
-    for one, (start, stop) in zip(series.tolist(), pairwise(edges.tolist()), strict=True):
-        alike[written[start:stop]].append(one)
-    for own, members in alike.items():
-        present = np.zeros(starts[-1], np.bool_)
-        present[np.frombuffer(own, np.int64)] = True
-        yield (
-            np.array(members),
-            dict(zip(data.levels, np.split(present, starts[1:-1]), strict=True)),
-        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,8 +29,7 @@ from fitwell.tables.levels import (
     ordered_levels,
     present_levels,
 )
-from fitwell.tables.names import shown
-from fitwell.tables.table import Table
+from fitwell.tables.table import Table, shown
 
 NO_ROWS_LEFT = "Every row has a missing value in a fitted column, so none is left to fit."
 
@@ -49,11 +48,11 @@ class Selection:
     choice: Choice
     data: Data
     places: Indices | None
-    """The table's row for each one that `data` was made of, unless they are the same."""
+    """For each row sent in `data`, the table's row that gave it. None if they are the same."""
     dropped: Indices
     """The table's rows that were left out for a missing value."""
     groups: Indices | None
-    """For each of those rows, its index into `ids`."""
+    """For each row sent in `data`, the index of its series in `ids`."""
     ids: Sequence[str]
 
     def require_rows(self) -> None:

@@ -1,4 +1,7 @@
-"""Opens any source of a table. A file's format is recognised by its content."""
+"""Opens any source of a table, and returns a whole one as `/v1/table` does.
+
+A file's format is recognised by its content.
+"""
 
 import gzip
 import io
@@ -8,12 +11,22 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from fitwell.errors import InvalidRequest
+import numpy as np
+
+from fitwell.errors import FitwellError, InvalidFile, InvalidRequest
 from fitwell.frames import columns_of
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
-from fitwell.specs.tables import FileOptions, ReadOptions
+from fitwell.specs.tables import (
+    FileOptions,
+    NumberColumn,
+    ReadOptions,
+    TableContents,
+    TextColumn,
+    UnreadableColumn,
+)
+from fitwell.tables.arrow import FrameTable
 from fitwell.tables.cells.grid import refusal
 from fitwell.tables.table import Table
 
@@ -50,8 +63,6 @@ def open_table(source: Any, options: FileOptions, limits: Limits) -> Table:
     if isinstance(source, bytes | bytearray | memoryview):
         table = _open_file(memoryview(source), options, limits)
     else:
-        from fitwell.tables.frames import FrameTable
-
         _refuse_options(options, _ALL_OPTIONS, "columns in `data`")
         table = FrameTable(columns_of(source), InvalidRequest)
     table.missing = options.missing
@@ -111,3 +122,61 @@ def _gunzipped(content: memoryview, limits: Limits) -> memoryview:
     except (OSError, EOFError, zlib.error):
         raise refusal("The file cannot be read as gzip. It may be cut short or damaged.") from None
     return memoryview(text)
+
+
+def contents(table: Table, with_text: bool, limits: Limits) -> TableContents:
+    """A faulty cell costs only its column, but a question about the file is still asked."""
+    types = [table.type(index) for index in range(len(table.names))]
+    numeric = [index for index, found in enumerate(types) if found in ("number", "date")]
+    texts = [index for index, found in enumerate(types) if found in ("text", "boolean")]
+    texts = texts if with_text else []
+    limits.require("max_response_numbers", table.n * len(numeric + texts), "cells", "/data")
+    columns: dict[int, NumberColumn | TextColumn] = {}
+    faults: dict[int, FitwellError] = {}
+    for index in numeric:
+        try:
+            columns[index] = _numbers(table, index)
+        except InvalidFile as fault:
+            if "column" not in fault.members:
+                raise
+            faults[index] = fault
+    table.require_data(list(columns), None)
+    for index in [*texts, *(faults if with_text else ())]:
+        columns[index] = _text(table, index, limits)
+    if not columns:
+        raise next(
+            iter(faults.values()), table.refusal("The file has no column of numbers or dates.")
+        )
+    answer: TableContents = {"columns": [columns[index] for index in sorted(columns)]}
+    if unreadable := [index for index in faults if not table.is_mostly_text(index)]:
+        answer["unreadable"] = [
+            UnreadableColumn(name=table.names[i], detail=faults[i].detail) for i in unreadable
+        ]
+    if table.rows_read is not None:
+        answer["rows_read"] = table.rows_read
+    if table.sheets is not None:
+        answer["sheets"] = table.sheets
+    return answer
+
+
+def _numbers(table: Table, index: int) -> NumberColumn:
+    reserve(8 * table.n)
+    values = np.asarray(table.numbers([index])[0])
+    if (infinite := np.isinf(values)).any():
+        raise table.bad_cell(int(infinite.argmax()), index, "the value is infinite.")
+    kind = table.type(index)
+    return {
+        "name": table.names[index],
+        "type": kind if kind == "date" else "number",
+        "values": values,
+    }
+
+
+def _text(table: Table, index: int, limits: Limits) -> TextColumn:
+    labels = table.labels(index)
+    names: list[str | None] = [*labels.names, None]
+    size = int(np.array([len(name or "") for name in names])[labels.codes].sum())
+    limits.require("max_expanded_bytes", size, "bytes of text to return", "/data")
+    reserve(size + 16 * table.n)
+    values = [names[code] for code in labels.codes.tolist()]
+    return {"name": table.names[index], "type": "text", "values": values}

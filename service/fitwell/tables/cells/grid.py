@@ -60,7 +60,7 @@ class Grid:
     widths: Indices | None = None
     """How many cells each row has, if they differ."""
     overflow: pa.ChunkedArray | None = None
-    """With `widths`: each row's cells past the last column, joined by NUL."""
+    """Where the widths differ, each row's cells past the last column, joined by NUL."""
 
     def without(self, rows: Mask) -> "Grid":
         if not rows.any():

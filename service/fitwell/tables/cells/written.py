@@ -2,6 +2,8 @@
 
 A reading is a decimal mark or an order of day and month. A column takes the one reading that
 fits all its cells. If several do and they disagree, the file's other columns decide, or the spec.
+
+Rows that look like data and are not, such as totals, are refused.
 """
 
 import re
@@ -15,14 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitwell.arrays import Array, Indices
-from fitwell.errors import FitwellError
+from fitwell.errors import FitwellError, InvalidFile
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
+from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.tables import DateOrder, Decimal, FileOptions
 from fitwell.tables.arrow import is_empty, without_words
-from fitwell.tables.cells import totals
-from fitwell.tables.cells.dates import DATE, TIME_ALONE, likely_orders, read_dates
 from fitwell.tables.cells.grid import (
+    BLOCK_CELLS,
     LONGEST_VALUE,
     Cells,
     Grid,
@@ -31,21 +33,25 @@ from fitwell.tables.cells.grid import (
     matches,
     question,
 )
-from fitwell.tables.cells.kinds import ALMOST_VALUE, ORDINAL, VALUE
-from fitwell.tables.cells.numerals import (
+from fitwell.tables.cells.values import (
+    ALMOST_VALUE,
     CURRENCIES,
+    DATE,
     INFINITE,
     ONLY_EMPTY,
+    ORDINAL,
+    TIME_ALONE,
+    VALUE,
     Gaps,
+    likely_orders,
     looks_plain,
     proven_mark,
+    read_dates,
     read_numbers,
     read_plain,
 )
-from fitwell.tables.layout.blocks import Block
-from fitwell.tables.layout.search import rows_read
-from fitwell.tables.names import shown
-from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table, numbers_among
+from fitwell.tables.layout.search import Block, rows_read
+from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table, numbers_among, shown
 
 # Cells that show whether a column holds numbers or dates.
 SAMPLE_CELLS = 25
@@ -85,7 +91,7 @@ class WrittenTable(Table):
         self._plains: dict[int, _Readings | None] = {}
         self._numbers: dict[int, pa.ChunkedArray] = {}
         if options.skip_rows != []:
-            totals.refuse_labelled_totals(grid, [i for i in range(width) if not self._plain(i)])
+            refuse_labelled_totals(grid, [i for i in range(width) if not self._plain(i)])
 
     def type(self, index: int) -> ColumnType:
         values, words = self._census(index)
@@ -125,7 +131,7 @@ class WrittenTable(Table):
         return text
 
     def is_index(self, index: int) -> bool:
-        """In a header, only a first column can go unnamed for that reason."""
+        """In a file with a header, an index is an unnamed first column of labels or integers."""
         if not super().is_index(index) or not (self.header[index] or index == 0):
             return False
         if self.type(index) != "number" or not any(self.header):
@@ -135,7 +141,7 @@ class WrittenTable(Table):
 
     def require_data(self, indices: Sequence[int], rows: Indices | None) -> None:
         if self.options.skip_rows != []:
-            totals.refuse_unlabelled_total(self.grid, self.numbers(indices))
+            refuse_unlabelled_total(self.grid, self.numbers(indices))
         if self.grid.widths is not None:
             rows = np.arange(self.n) if rows is None else rows
             if len(short := rows[self.grid.widths[rows] <= self._last_value]):
@@ -384,3 +390,71 @@ def _count_values(text: pa.ChunkedArray, gaps: Gaps) -> tuple[int, int]:
     # A few labels, such as 2b, look like a number with a unit.
     values = min(filled, values + almost * (2 * almost > filled))
     return values, filled - values
+
+
+# Statistics are sought in this many rows at the end.
+STATISTIC_ROWS = 6
+# A last row that is the sum of fewer rows than this is too often a coincidence: 0, 1, 2, 3.
+FEWEST_SUMMED = 4
+# A total is rounded as the cells are, so it is within this share of their sum.
+TOTAL_TOLERANCE = 1e-4
+
+_TOTAL = (
+    r"(?:grand ?|sub-? ?)?(?:totals?|sum|summe|gesamt|somme|suma|totale|totaal|合計|合计|итого)"
+    r"(?: ?[:=]| \(.*\))?|[σ∑]:"
+)
+_STATISTIC = (
+    r"(?:mean|average|avg|median|std\.? ?(?:dev)?|stdev|standard deviation|variance"
+    r"|mittelwert|moyenne|promedio)\.? ?[:=]?"
+)
+
+
+def refuse_labelled_totals(grid: Grid, labels: Sequence[int]) -> None:
+    """Refuse a row that calls itself a total, or a statistic at the end, in these columns."""
+    for index in labels:
+        if (text := grid.columns[index].text) is None:
+            continue
+        total = matches(text, _TOTAL)
+        if total.any() and 2 * np.count_nonzero(total) < len(total):
+            raise _not_data(int(grid.rows[total.argmax()]), "is labelled as a total")
+        tail = max(len(text) - STATISTIC_ROWS, 0)
+        for row in tail + np.flatnonzero(matches(text[tail:], _STATISTIC)):
+            label = re.escape(text[row].as_py().strip())
+            if np.count_nonzero(matches(text, label)) == 1:  # or else it is a category
+                raise _not_data(int(grid.rows[row]), "is labelled as a statistic of the others")
+
+
+def refuse_unlabelled_total(grid: Grid, columns: Sequence[pa.ChunkedArray]) -> None:
+    """Refuse a last row in which each value is the sum of those above it."""
+    if len(grid.rows) <= FEWEST_SUMMED:
+        return
+    sums = 0
+    for column in columns:
+        last = column[-1].as_py()
+        if last is None or np.isnan(last):
+            continue
+        if not _is_sum(last, column[:-1]):
+            return
+        sums += 1
+    if sums:
+        raise _not_data(int(grid.rows[-1]), "holds the sums of the rows above it")
+
+
+def _is_sum(total: float, values: pa.ChunkedArray) -> bool:
+    def sums(span: slice) -> tuple[float, int]:
+        block = np.asarray(values[span])
+        with np.errstate(all="ignore"):
+            block = block[~np.isnan(block)]
+            return float(block.sum()), int(np.count_nonzero(block))
+
+    added, terms = map(sum, zip(*parallel_map(sums, spans(len(values), BLOCK_CELLS)), strict=True))
+    close = abs(added - total) <= TOTAL_TOLERANCE * abs(total)
+    return bool(close and np.isfinite(total) and terms >= FEWEST_SUMMED)
+
+
+def _not_data(row: int, reason: str) -> InvalidFile:
+    return question(
+        f"Row {row} {reason}. Remove it or list it in `skip_rows`. If every row is data, set "
+        "`skip_rows` to [].",
+        "skip_rows",
+    )

@@ -41,9 +41,8 @@ from fitwell.tables.levels import (
     ordered_levels,
     present_levels,
 )
-from fitwell.tables.names import shown
 from fitwell.tables.rows import NO_ROWS_LEFT, about_table, select
-from fitwell.tables.table import Census
+from fitwell.tables.table import Census, shown
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -177,7 +176,7 @@ def _distinct(
 
 
 def _union(most: int, first: _Distinct, second: _Distinct) -> _Distinct:
-    """It keeps one name more than `most`, which shows that there are too many."""
+    """Merge the labels of neighbours. One more than `most` is kept, to show an excess."""
     repeats = first.repeats or second.repeats or not first.names.keys().isdisjoint(second.names)
     names = dict.fromkeys(islice(first.names | second.names, most + 1))
     declared = dict.fromkeys(islice(first.declared | second.declared, most + 1))

@@ -17,7 +17,7 @@ from fitwell.errors import InvalidFile
 from fitwell.runtime.deadline import checkpoint
 from fitwell.tables.arrow import ArrowTable, type_of
 from fitwell.tables.formats import parquet
-from fitwell.tables.names import SHOWN_LENGTH, shown
+from fitwell.tables.table import SHOWN_LENGTH, shown
 
 PARTITION_FILES = 64
 
@@ -33,7 +33,7 @@ class Run:
     """The file's bytes when the fit began."""
     groups: range
     first_row: int
-    """Of the file."""
+    """The index of its first row within the file."""
     rows: int
 
 
@@ -132,7 +132,7 @@ class Block(ArrowTable):
         return self._schema.field(index).type
 
     def label_codes(self, index: int) -> Indices:
-        """Hashes, which all blocks agree on with no list of labels, and which float64 holds."""
+        """Each label is hashed to 53 bits, so that all blocks agree without sharing a list."""
         labels = self.labels(index)
         digests = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in labels.names)
         codes: Indices = np.append(np.frombuffer(digests, np.int64) & (2**53 - 1), -1)[labels.codes]

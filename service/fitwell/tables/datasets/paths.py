@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from fitwell.errors import InvalidRequest
 from fitwell.runtime.deadline import checkpoint
-from fitwell.tables.names import shown
+from fitwell.tables.table import shown
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 MAGIC = b"PAR1"

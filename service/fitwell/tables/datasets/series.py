@@ -54,7 +54,7 @@ class Load(NamedTuple):
 
     sources: list[Source]
     errors: dict[int, FitwellError]
-    """Those of the series that are in no source, by position."""
+    """The errors of the series that are in no source, by position."""
     by_row: Callable[[FitwellError, int], FitwellError]
     """Makes the error of the series at a position name a file and its row."""
 

@@ -21,7 +21,7 @@ from fitwell.runtime.memory import reserve
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.tables import Decimal, FileOptions
 from fitwell.tables.cells.grid import Cells, Grid, matches, question, refusal
-from fitwell.tables.cells.numerals import looks_plain, proven_mark
+from fitwell.tables.cells.values import looks_plain, proven_mark
 from fitwell.tables.cells.written import WrittenTable
 from fitwell.tables.formats.text import (
     SAMPLE_BYTES,
@@ -33,10 +33,9 @@ from fitwell.tables.formats.text import (
     find_delimiter,
     single_spaced,
 )
-from fitwell.tables.layout.blocks import Block
 from fitwell.tables.layout.lines import Line
-from fitwell.tables.layout.search import HEAD_ROWS, find_table
-from fitwell.tables.names import folded
+from fitwell.tables.layout.search import HEAD_ROWS, Block, find_table
+from fitwell.tables.table import folded
 
 # The memory of a cell that a blank or short row leaves out, and that so takes no byte in the file.
 PADDING_BYTES = 64

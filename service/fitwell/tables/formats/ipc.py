@@ -10,8 +10,8 @@ from fitwell.frames import NOT_A_FILE, arrow_columns
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
+from fitwell.tables.arrow import FrameTable
 from fitwell.tables.formats.parquet import damage_refused
-from fitwell.tables.frames import FrameTable
 
 # The places of fields in the tables of Arrow's Message.fbs and File.fbs.
 _HEADER, _DATA, _BUFFERS, _COMPRESSION = 2, 1, 2, 3

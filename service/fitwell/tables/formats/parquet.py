@@ -13,7 +13,7 @@ from fitwell.limits import Limits
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.tables.arrow import ArrowTable, is_empty, type_of
-from fitwell.tables.names import shown
+from fitwell.tables.table import shown
 
 # Read through a buffer of this size, a column never needs its whole row group in memory.
 BUFFER_BYTES = 2**16

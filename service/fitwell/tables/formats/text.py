@@ -11,7 +11,7 @@ from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.specs.tables import Decimal
 from fitwell.tables.cells.grid import question, refusal
-from fitwell.tables.cells.kinds import Kind, kind_of
+from fitwell.tables.cells.values import Kind, kind_of
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # The delimiter is judged from some lines among this many bytes.

@@ -23,10 +23,9 @@ from fitwell.specs.tables import FileOptions
 from fitwell.tables.cells.grid import Cells, Grid, question, refusal
 from fitwell.tables.cells.written import WrittenTable
 from fitwell.tables.formats import calamine_process
-from fitwell.tables.layout.blocks import Block
 from fitwell.tables.layout.lines import Line
-from fitwell.tables.layout.search import STEADY_ROWS, find_table, has_names, rows_read
-from fitwell.tables.names import listed, shown
+from fitwell.tables.layout.search import STEADY_ROWS, Block, find_table, has_names, rows_read
+from fitwell.tables.table import listed, shown
 
 # What Python and the reader take before they see a cell, and then for each byte of a workbook.
 _START_BYTES = 24 * 2**20
