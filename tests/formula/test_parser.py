@@ -139,6 +139,8 @@ def test_a_term_is_split_into_factors(text, factors):
         ("C(cut)", "columns.categories"),
         ("2*pi", "no feature"),
         ("ns(carat, 3)", "cubic spline"),
+        ("price ~ carat", "no left side"),
+        ("cut == 'Good'", "a term of its own"),
     ],
 )
 def test_a_term_holds_only_features(text, remedy):

@@ -247,3 +247,8 @@ def test_a_mean_needs_no_feature(fit, source):
     assert fit(
         source, frame, "nonlinear", formula="g", columns=columns
     ).parameters.g == pytest.approx(mean)
+
+
+def test_a_mean_has_no_penalty_to_sweep():
+    with pytest.raises(FitwellError, match="no weight to penalise"):
+        fitwell.sweep("ridge", x=[1, 2, 3], y=[1, 2, 4], degree=0)

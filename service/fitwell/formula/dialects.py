@@ -139,6 +139,9 @@ class _TermParser(Parser):
     def unknown(self, name: str, at: int) -> int:
         self.refuse_syntax(hints.unknown_name(name, "feature", self._feature_names), at)
 
+    def check_left_side(self, statement: Statement) -> None:
+        self.refuse(hints.LEFT_OF_TERM, statement.body - 1)
+
 
 class _DerivedParser(Parser):
     """Every name is one of a fit's parameters, or a named part of its formula."""

@@ -13,6 +13,9 @@ NOT_A_PART = (
     "A `;` ends a named part, as in `u = x/s; a*exp(-u^2)`, and the formula itself comes last. "
     "The operators are `+ - * / ^`."
 )
+LEFT_OF_TERM = (
+    "A term has no left side. Name the column to predict in `columns.y`, and compare with `==`."
+)
 NOT_A_CONDITION = "The first argument of `if` is a comparison, as in `if(x < c, a, b)`."
 CHAINED = "Tools read `a < x < b` in different ways. For both to hold, write `a < x and x < b`."
 
@@ -49,6 +52,7 @@ _SIGNS = {
     ("%",): f"{_REMAINDER} Write 5% as `0.05`.",
     ("@",): "Leave out `@(...)`, and send the expression after it.",
     ("$",): "Write `x` for the data, and a name such as `a` for each cell that is to be fitted.",
+    ("'", '"'): "A formula has no text. One level of a category is a term of its own: `cut[Good]`.",
     ("`",): "Put a name between two backticks.",
     (",",): "A comma separates a function's arguments. Write decimals with a point.",
     (";",): "Separate a function's arguments with `,`.",

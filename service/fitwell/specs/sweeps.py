@@ -60,6 +60,12 @@ class SweepRequest(HoldOutOptions, TableFields, CurveData):
         return validate(spec, self.given(spec.__pydantic_fields__.keys() - HOLD_OUT_FIELDS))
 
     @model_validator(mode="after")
+    def _has_terms(self) -> Self:
+        if self.__dict__.get("degree") == 0:
+            raise conflict("degree", "Degree 0 has no weight to penalise, so no penalty is best.")
+        return self
+
+    @model_validator(mode="after")
     def _one_way_to_hold_out(self) -> Self:
         others = {"folds": self.folds, "fold_ids": self.fold_ids}
         others["split"] = None if self.split == "shuffled" else 1

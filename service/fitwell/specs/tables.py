@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NotRequired, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 from typing_extensions import TypedDict
 
 from fitwell.arrays import GappedVector
@@ -18,13 +18,15 @@ DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 Delimiter: TypeAlias = Literal[",", ";", "\t", "|", " "]
 
 
-def _cell(value: Any) -> str:
-    if not isinstance(value, str | int | float) or len(str(value)) > 200:
-        raise flaw("must be a number, true or false, or text of at most 200 characters")
-    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+def _as_label(value: Any) -> Any:
+    return str(value).lower().removesuffix(".0") if isinstance(value, int | float) else value
 
 
-Cell: TypeAlias = Annotated[str, PlainValidator(_cell, json_schema_input_type=str | float | bool)]
+Cell: TypeAlias = Annotated[
+    str,
+    Field(max_length=200),
+    BeforeValidator(_as_label, json_schema_input_type=str | float | bool),
+]
 """A table's value, as the text of its label."""
 
 _CELL = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
