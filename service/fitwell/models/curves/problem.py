@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitwell.data import Rows
-from fitwell.errors import InvalidRequest, pointer_to
+from fitwell.errors import InvalidRequest, misspelling_of, pointer_to
 from fitwell.formula import Formula, prepare
 from fitwell.formula.evaluator import registers, run_block
 from fitwell.limits import Limits
@@ -154,8 +153,9 @@ def _build(
 
 def _preset_text(name: str, feature_names: tuple[str, ...]) -> str:
     if name not in PRESETS:
-        nearest = get_close_matches(name[:100], PRESETS, n=1)
-        hint = "".join(f" Did you mean `{near}`?" for near in nearest)
+        longer = [preset for preset in PRESETS if name and name.lower() in preset]
+        meant = misspelling_of(name, PRESETS) or "` or `".join(longer)
+        hint = f" Did you mean `{meant}`?" if meant else ""
         raise InvalidRequest(f"`preset` is not one of `GET /v1/presets`.{hint}", "/preset")
     if len(feature_names) != 1:
         raise InvalidRequest(
