@@ -1,10 +1,11 @@
 """Profile intervals, against profiles made in SciPy and against closed forms."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import fitwell
 from fitwell.data import make_data
@@ -21,6 +22,11 @@ from tests.specs import formula_spec
 X = np.linspace(0, 6, 15)
 Y = decay(X, 5, 0.5, 1) + np.random.default_rng(0).normal(0, 0.3, len(X))
 DECAY, NAMES = "a*exp(-k*x) + c", ["a", "k", "c"]
+# Too many rows for the kernel that takes a whole batch, and too noisy for a linear interval.
+MANY = {
+    "x": X.repeat(500),
+    "y": np.random.default_rng(0).normal(decay(X, 5, 0.5, 1).repeat(500), 8),
+}
 NO_PLATEAU = {"x": [0.5, 1, 1.5, 2, 3, 4], "y": [0.66, 0.94, 1.71, 1.92, 3.15, 3.83]}
 
 
@@ -121,15 +127,61 @@ def test_a_robust_threshold_comes_from_psi(loss):
     assert faults(result, NAMES, lambda p: decay(X, *p) - y, threshold, **options) == []
 
 
-def test_counts_rise_by_the_chi_squared_quantile():
+def least_deviance(curve, y, starts):
+    def deviance(values):
+        f = curve(*values)
+        return 2 * np.sum(special.kl_div(y, f)) if f.min() >= 0 else np.inf
+
+    options = {"method": "Nelder-Mead", "options": {"xatol": 1e-9, "fatol": 1e-9}}
+    return min(optimize.minimize(deviance, start, **options).fun for start in starts)
+
+
+def test_counts_rise_by_the_chi_squared_quantile_on_the_lower_of_two_branches():
     y = np.random.default_rng(1).poisson(decay(X, 20, 0.6, 2)).astype(float)
-
-    def deviances(values):
-        f = decay(X, *values)
-        return np.sign(y - f) * np.sqrt(2 * (f - y + y * np.log(np.maximum(y, 1e-300) / f)))
-
     result = fit(DECAY, y=y, noise="poisson")
-    assert faults(result, NAMES, deviances, stats.chi2.ppf(0.95, 1)) == []
+    for a in limits(result, "a"):
+        held = least_deviance(partial(decay, X, a), y, [(0.6, 2), (0.1, -0.5 * a)])
+        assert held - result["deviance"] == pytest.approx(stats.chi2.ppf(0.95, 1), rel=0.02)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 6, 9])
+def test_a_line_of_counts_that_rests_on_zero_leaves_it_along_a_profile(seed):
+    y = np.random.default_rng(seed).poisson(0.5 * X).astype(float)
+    result = fit("a + b*x", y=y, noise="poisson")
+    for b in limits(result, "b"):
+        held = least_deviance(lambda root, b=b: root**2 + b * X, y, [0.5])
+        assert held - result["deviance"] == pytest.approx(stats.chi2.ppf(0.95, 1), rel=0.02)
+
+
+def rss_of_4pl(x, y, ec50s, slopes):
+    """The least on a grid, with the plateaus solved for."""
+    shapes = special.expit(slopes[:, None, None] * np.log(x / ec50s[:, None]))
+    shapes -= shapes.mean(axis=-1, keepdims=True)
+    return np.var(y) * len(y) - np.max((shapes @ y) ** 2 / np.sum(shapes**2, axis=-1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_step_in_noise_has_the_limits_that_gentler_slopes_allow(seed):
+    x = np.geomspace(0.1, 30, 6).repeat(3)
+    y = np.where(x > 2, 100.0, 70.0) + np.random.default_rng(seed).normal(0, 4, len(x))
+    start = {"bottom": 70, "top": 100, "ec50": 1.8, "slope": 40}
+    result = fit(preset="4pl", x=x, y=y, initial=start, search="never")
+    slopes, boundary = np.geomspace(0.3, 3000, 3000), result["rss"] + f_rise(result)
+    for limit, outward in zip(limits(result, "ec50"), (0.99, 1.01), strict=True):
+        inside, outside = (
+            rss_of_4pl(x, y, np.array([limit * k]), slopes) for k in (1 / outward, outward)
+        )
+        assert inside < boundary < outside
+    gentlest = rss_of_4pl(x, y, np.geomspace(0.3, 9, 3000), np.array(limits(result, "slope")[:1]))
+    assert gentlest - result["rss"] == pytest.approx(f_rise(result), rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_inactive_compound_may_have_any_ec50_and_the_limit_of_zero_is_exact(seed):
+    x, y = np.geomspace(0.01, 10, 7), np.random.default_rng(seed).normal(100, 5, 7)
+    result = fit(preset="4pl", x=x, y=y)
+    assert np.var(y) * len(y) < result["rss"] + f_rise(result)
+    assert (limits(result, "ec50"), limits(result, "log_ec50")) == ((0, None), (None, None))
 
 
 def test_a_linear_formula_keeps_its_linear_limits():
@@ -340,7 +392,7 @@ def test_a_batch_gives_each_series_the_intervals_of_its_own_fit():
         if "fit" in entry:
             alone = design.fit(y, initial=design.truth)
             for name in "rate", "half_life":
-                assert limits(entry["fit"], name) == pytest.approx(limits(alone, name))
+                assert limits(entry["fit"], name) == limits(alone, name)
     assert sum("fit" in entry for entry in batch["results"]) > 25
 
 
@@ -365,23 +417,22 @@ def test_the_deadline_costs_the_profiles_and_not_the_fit(monkeypatch):
     now = [0.0]
 
     def slowly():
-        now[0] += 6.0
+        now[0] += 3.0
         checkpoint()
 
-    spec, rows = formula_spec(DECAY), make_data(X, Y)
     monkeypatch.setattr(solve, "SLICE", 0)
     monkeypatch.setattr(solve, "checkpoint", slowly)
-    result = Deadline(10, lambda: now[0]).run(lambda: fit_nonlinear(spec, rows))
+    result = Deadline(10, lambda: now[0]).run(lambda: fit(DECAY, **MANY))
     assert codes(result) == ["profile_incomplete"]
-    assert limits(result, "k") == pytest.approx(limits(fit(DECAY, intervals="linear"), "k"))
+    assert limits(result, "k") == pytest.approx(limits(fit(DECAY, **MANY, intervals="linear"), "k"))
 
 
 def test_limits_beyond_the_budget_are_linear_and_flagged(monkeypatch):
     monkeypatch.setattr(solve, "_BUDGET", 0)
-    monkeypatch.setattr(solve, "_FEWEST_PASSES", 5)
-    result = fit(DECAY)
+    monkeypatch.setattr(solve, "_LEAST_BUDGET", 5)
+    result = fit(DECAY, **MANY)
     assert codes(result) == ["profile_incomplete"]
-    assert limits(result, "a") == limits(fit(DECAY, intervals="linear"), "a")
+    assert limits(result, "a") == limits(fit(DECAY, **MANY, intervals="linear"), "a")
 
 
 def test_lack_of_fit_uses_the_weights_of_the_curve():

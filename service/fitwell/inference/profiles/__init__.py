@@ -1,13 +1,9 @@
 """Profile-likelihood intervals, of parameters and of quantities derived from them.
 
-A limit of any g(θ) is its extreme on a contour of the cost, so one routine finds them all.
+The confidence region is where the cost exceeds its minimum by less than a threshold. A limit of any
+quantity g(θ) is the extreme of g in that region, so one method finds them all.
 
-    quantities    the functions g
-    state         all that a profile in progress knows
-    linear        standard errors, and the linear limits from which profiles start
-    refit         the least cost with g pulled to a level: one place on its profile
-    stepping      the level to try next, and when the limit is found
-    path          the parameters along a profile, extrapolated
-    loop          one limit after another
-    solve         runs the loop from Python: in one kernel, on threads, or over partitions
+    quantities    the functions g, the threshold, and the linear intervals that profiles start from
+    extreme       the search for one limit
+    solve         all the limits of a fit: of many small ones in one kernel, or of a large one
 """

@@ -1,20 +1,85 @@
-"""The quantities that get intervals: parameters, and expressions in them."""
+"""The quantities that get intervals, which are parameters and expressions in them.
+
+Their standard errors come from the delta method, and give the linear intervals.
+"""
 
 import math
-from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.formula import Expression, expression
+from fitwell.formula import Expression
 from fitwell.formula.evaluator import registers, run_block
-from fitwell.numerics.jit import INT, INT_MATRIX, INTS, subroutine
+from fitwell.numerics.distributions import t_quantile
+from fitwell.numerics.jit import (
+    BOOL,
+    FLOAT,
+    INT,
+    INT_MATRIX,
+    INTS,
+    MATRIX,
+    MATRIX_OUT,
+    jitable,
+    kernel,
+    subroutine,
+)
 from fitwell.numerics.simd import LANES, aligned
 from fitwell.numerics.tuples import tuple_of
-from fitwell.numerics.vectors import matrix, vector
+from fitwell.numerics.vectors import dot, matrix, set_multiple, vector
 from fitwell.optimize.problem import Problem
+from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solutions
+from fitwell.optimize.state import Status
+
+# The columns of a table of estimates, which has a row for each quantity.
+VALUE, ERROR, LOWER, UPPER = range(4)
+ESTIMATES = FLOAT[:, :, ::1]
+"""The type of such a table for each series."""
+
+# A quantity depends on an undetermined direction unless its terms cancel to this share.
+_CANCELLED = 1e-6
+
+# The places on each side at which a function of one parameter is checked for turning back.
+_SAMPLES = 8
+
+
+class Threshold(NamedTuple):
+    rise: float
+    """By how much the cost exceeds its minimum on the boundary of the confidence region."""
+    deviation: float
+    """That of the noise, which scales the standard errors."""
+    critical: float
+    """The standard errors that a linear interval reaches."""
+
+
+@jitable
+def threshold_of(solution: Solution, critical: float, variance: float, dof: float) -> Threshold:
+    """The rise is the χ² quantile if the noise is known, which an infinite `dof` says.
+
+    Otherwise it is F(1, dof)·RSS/dof, where Σψ²/mean(ψ′) stands for the RSS under a robust loss.
+    """
+    scale = 1.0
+    if dof < math.inf:
+        usable = dof > 0.0 and solution.psi_slopes > 0.0
+        scale = solution.psi_squares * solution.rows / solution.psi_slopes / dof if usable else 0.0
+    return Threshold(critical * critical * scale, math.sqrt(variance), critical)
+
+
+@kernel(SOLUTIONS[0], FLOAT, BOOL, MATRIX_OUT, allocates=False)
+def set_thresholds(solutions: Any, level: float, is_noise_known: bool, thresholds: Array) -> None:
+    """Write the fields of each solution's `Threshold` to a row."""
+    last_dof = critical = math.nan
+    for i in range(len(solutions)):
+        fit = solutions[i]
+        dof = math.inf if is_noise_known else float(max(fit.rows - fit.rank, 0))
+        if dof != last_dof:
+            last_dof, critical = dof, t_quantile(level, dof)
+        variance = 1.0 if is_noise_known else fit.scatter / dof if dof else math.nan
+        thresholds[i, 0], thresholds[i, 1], thresholds[i, 2] = threshold_of(
+            fit, critical, variance, dof
+        )
 
 
 class Quantities(NamedTuple):
@@ -24,52 +89,55 @@ class Quantities(NamedTuple):
     """How many are values themselves."""
     tapes: Indices
     arguments: Indices
-    """Of each tape's parameters: the index among the model's values."""
+    """For each parameter of each quantity, its index among the model's values."""
     columns: Indices
-    """Of the same: the position among the fitted values, or −1."""
-    edges: Indices
+    """For each of the same, its position among the fitted values, or −1."""
+    offsets: Indices
     """Row q has where quantity q begins in `tapes` and in `arguments`."""
     sources: Indices
-    """Of each: the parameter, among these quantities, that alone makes it vary, or −1."""
+    """For each quantity, the parameter among them that alone makes it vary, or −1."""
+    linear: Indices
+    """For each fitted value, whether the model is linear in it."""
     registers: int
 
 
-QUANTITIES = tuple_of(Quantities, INT, INTS, INTS, INTS, INT_MATRIX, INTS, INT)
+QUANTITIES = tuple_of(Quantities, INT, INTS, INTS, INTS, INT_MATRIX, INTS, INTS, INT)
+FLAT_QUANTITIES = numba.types.Tuple(QUANTITIES.types)
 
 
 def quantities_of(
     problem: Problem,
     parameters: Sequence[int],
     derived: Sequence[tuple[Expression, Sequence[int]]] = (),
+    linear: Collection[int] = (),
 ) -> Quantities:
-    """Values by their indices, and expressions each with the indices of its own parameters."""
-    functions = [*((_identity(), [j]) for j in parameters), *derived]
+    """Values are given by their indices, and each expression with those of its own parameters.
+
+    Profiles are quicker and surer if they know which values enter the model `linear`ly.
+    """
+    no_tape = np.empty(0, np.int64)
+    functions = [*((no_tape, [j]) for j in parameters), *((f.tape, own) for f, own in derived)]
     column = {j: k for k, j in enumerate(problem.free.tolist())}
     position = {j: q for q, j in enumerate(parameters)}
     arguments = [j for _, indices in functions for j in indices]
     fitted = [[j for j in indices if j in column] for _, indices in functions]
-    lengths = [(0, 0), *((len(function.tape), len(indices)) for function, indices in functions)]
     return Quantities(
         len(parameters),
-        np.concatenate([np.empty(0, np.int64), *(function.tape for function, _ in functions)]),
+        np.concatenate([no_tape, *(tape for tape, _ in functions)]),
         np.array(arguments, np.int64),
         np.array([column.get(j, -1) for j in arguments], np.int64),
-        np.cumsum(lengths, axis=0),
+        np.cumsum([(0, 0), *((len(tape), len(indices)) for tape, indices in functions)], axis=0),
         np.array([position.get(own[0], -1) if len(own) == 1 else -1 for own in fitted], np.int64),
-        max((registers(function.tape) for function, _ in functions), default=0),
+        np.array([j in linear for j in column], np.int64),
+        max((registers(function.tape) for function, _ in derived), default=0),
     )
 
 
-@cache
-def _identity() -> Expression:
-    return expression("value", ["value"])
-
-
 class Evaluation(NamedTuple):
-    """Room to evaluate a quantity."""
+    """Scratch memory for evaluating a quantity."""
 
     gradient: Array
-    """By the fitted values."""
+    """The derivatives by the fitted values."""
     theta: Array
     no_features: Array
     work: Array
@@ -82,16 +150,22 @@ def new_evaluation(quantities: Quantities, size: int) -> Evaluation:
 
 
 @subroutine()
-def evaluate_quantity(quantities: Quantities, q: int, values: Array, room: Evaluation) -> float:
+def evaluate_quantity(
+    quantities: Quantities, q: int, values: Array, room: Evaluation, derivatives: bool
+) -> float:
     """Quantity q, with its gradient left in `room`. An infinite derivative counts as none."""
-    tape = quantities.tapes[quantities.edges[q, 0] : quantities.edges[q + 1, 0]]
-    first, last = quantities.edges[q, 1], quantities.edges[q + 1, 1]
+    for k in range(len(room.gradient) if derivatives else 0):
+        room.gradient[k] = 0.0
+    if q < quantities.parameters:
+        if derivatives and quantities.columns[q] >= 0:
+            room.gradient[quantities.columns[q]] = 1.0
+        return float(values[quantities.arguments[q]])
+    tape = quantities.tapes[quantities.offsets[q, 0] : quantities.offsets[q + 1, 0]]
+    first, last = quantities.offsets[q, 1], quantities.offsets[q + 1, 1]
     for at in range(first, last):
         room.theta[at - first] = values[quantities.arguments[at]]
-    run_block(tape, room.theta, room.no_features, 0, 1, True, room.work)
-    for k in range(len(room.gradient)):
-        room.gradient[k] = 0.0
-    for at in range(first, last):
+    run_block(tape, room.theta, room.no_features, 0, 1, derivatives, room.work)
+    for at in range(first, last if derivatives else first):
         slope = room.work[1 + at - first, 0]
         if quantities.columns[at] >= 0 and abs(slope) < math.inf:
             room.gradient[quantities.columns[at]] += slope
@@ -100,8 +174,84 @@ def evaluate_quantity(quantities: Quantities, q: int, values: Array, room: Evalu
 
 @subroutine()
 def varies(quantities: Quantities, q: int) -> bool:
-    """Whether it depends on any fitted value."""
-    for at in range(quantities.edges[q, 1], quantities.edges[q + 1, 1]):
+    """Whether a quantity depends on any fitted value."""
+    for at in range(quantities.offsets[q, 1], quantities.offsets[q + 1, 1]):
         if quantities.columns[at] >= 0:
             return True
     return False
+
+
+@kernel(FLAT_QUANTITIES, FLAT_SOLUTIONS, MATRIX, ESTIMATES)
+def estimate_linearly(functions: Any, columns: Any, thresholds: Array, estimates: Array) -> None:
+    """Give each solution its estimates, with the limits value ± t × standard error."""
+    quantities, solutions = Quantities(*functions), Solutions(*columns)
+    room = new_evaluation(quantities, len(quantities.linear))
+    for i in range(len(estimates)):
+        for q in range(len(quantities.sources)):
+            value, error = (
+                evaluate_quantity(quantities, q, solutions.values[i], room, True),
+                math.nan,
+            )
+            if q < quantities.parameters:
+                error = solutions.errors[i, quantities.arguments[q]]
+            elif varies(quantities, q) and math.isfinite(value):
+                error = _unit_error(solutions, i, room.gradient)
+            error *= thresholds[i, 1]
+            row, margin = estimates[i, q], thresholds[i, 2] * error
+            row[VALUE], row[ERROR], row[LOWER], row[UPPER] = (
+                value,
+                error,
+                value - margin,
+                value + margin,
+            )
+
+
+@subroutine()
+def _unit_error(solutions: Solutions, i: int, gradient: Array) -> float:
+    """The standard error at unit noise, by the delta method. NaN if the data leave it open."""
+    fit, directions, error = solutions.numbers[i], solutions.directions[i], 0.0
+    for k in range(len(gradient)):
+        status = solutions.statuses[i, k]
+        diverges = status == Status.UNIDENTIFIABLE and not fit.nullity
+        if gradient[k] and (diverges or status == Status.AT_BOUND):
+            return math.nan
+    for k in range(fit.rank, fit.rank + fit.nullity):
+        size = 0.0
+        for j in range(len(gradient)):
+            size += abs(directions[k, j] * gradient[j])
+        if abs(dot(gradient, directions[k])) > _CANCELLED * size:
+            return math.nan
+    for k in range(fit.rank):
+        error = math.hypot(error, dot(gradient, directions[k]))
+    return error
+
+
+@subroutine()
+def transform_limits(
+    quantities: Quantities, q: int, values: Array, estimates: Array, point: Array, room: Evaluation
+) -> bool:
+    """Give a monotone function of one parameter the image of that parameter's interval.
+
+    Returns False if quantity q is no such function. `point` is scratch memory.
+    """
+    if quantities.sources[q] < 0:
+        return False
+    source, j = estimates[quantities.sources[q]], quantities.arguments[quantities.sources[q]]
+    set_multiple(point, 1.0, values)
+    rises = falls = 0
+    first = last = math.nan
+    for sample in range(-_SAMPLES, _SAMPLES + 1):
+        end = source[UPPER if sample > 0 else LOWER]
+        if abs(sample) == _SAMPLES:
+            point[j] = end
+        elif abs(end) < math.inf:
+            point[j] = values[j] + (end - values[j]) * abs(sample) / _SAMPLES
+        else:
+            point[j] = values[j] + sample * abs(values[j]) * 4.0 ** (abs(sample) - 2)
+        value = evaluate_quantity(quantities, q, point, room, False)
+        rises, falls = rises + (value > last), falls + (value < last)
+        if math.isnan(value) or (rises and falls):
+            return False
+        first, last = value if sample == -_SAMPLES else first, value
+    estimates[q, LOWER], estimates[q, UPPER] = min(first, last), max(first, last)
+    return True

@@ -1,111 +1,123 @@
-"""Intervals for solutions of any problem: in one kernel, on threads, or over partitions."""
+"""All the limits of a fit: of many small ones in one kernel, or of one on threads or partitions.
+
+Like the optimiser's loop, profiles see rows only through their summary:
+
+    running = begin_profile(problem, solutions, i, threshold, passes, estimates, work)
+    while running:
+        ...  # fill work.summary at work.trial
+        running = advance_profile(work)
+
+Every point that is met inside the region bounds all the limits. So a limit that stopped short of
+one, on another branch of its profile, is searched for again from there.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba import types
 
 from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data, Rows
-from fitwell.inference.profiles.loop import (
-    RUN,
-    abandon_profile,
-    advance_profile,
-    begin_profile,
-    copy_summary,
-)
-from fitwell.inference.profiles.quantities import QUANTITIES, Quantities
-from fitwell.inference.profiles.state import (
-    CONTOUR,
-    ESTIMATE,
-    MINIMA,
-    Minima,
+from fitwell.inference.profiles.extreme import (
+    FELT,
+    LINEAR_RADIUS,
+    PROFILER,
+    Phase,
     Profiler,
+    amplitude,
+    judge,
     new_profiler,
+    set_out,
+    span,
 )
-from fitwell.inference.statistics import critical_value
-from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel
-from fitwell.numerics.vectors import EPSILON
+from fitwell.inference.profiles.quantities import (
+    ERROR,
+    ESTIMATES,
+    FLAT_QUANTITIES,
+    LOWER,
+    UPPER,
+    VALUE,
+    Quantities,
+    Threshold,
+    estimate_linearly,
+    evaluate_quantity,
+    transform_limits,
+    varies,
+)
+from fitwell.numerics.jit import BOOL, INT, INTS, MATRIX, VECTOR, jitable, kernel, subroutine
+from fitwell.numerics.vectors import EPSILON, add_multiple, dot, set_multiple
 from fitwell.optimize.evaluation import evaluate, new_workspace
-from fitwell.optimize.problem import (
-    FLAT_PROBLEM,
-    Options,
-    Problem,
-    flattened,
-    pass_work,
-    unflattened,
-)
-from fitwell.optimize.solution import Solution
-from fitwell.optimize.solve import ALL_ROWS, piece_of, solve, summary_at
-from fitwell.optimize.state import State, Summary, Trial, new_state
+from fitwell.optimize.objectives.weighting import first_stage, freeze
+from fitwell.optimize.problem import FLAT_PROBLEM, PROBLEM, Noise, Problem, pass_work, unflattened
+from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solutions, new_solutions
+from fitwell.optimize.solve import piece_of, solve, summary_at
+from fitwell.optimize.state import SUMMARY, Status, Stop, Summary, Trial
 from fitwell.runtime.deadline import SLICE, checkpoint, if_time_allows
 
 # The summary of all the rows at a trial, whose weighting is frozen.
 Summarize: TypeAlias = Callable[[Trial], Summary]
 
 # The work of all the profiles of a fit, in rough nanoseconds, and the passes that any fit gets.
-_BUDGET, _FEWEST_PASSES = 2_000_000_000, 100
+_BUDGET, _LEAST_BUDGET = 2_000_000_000, 100
+
+# The passes that a limit usually stays under, that it may take on average, and at most.
+_USUAL_PASSES, _MEAN_PASSES, _MOST_PASSES = 4, 100, 200
+
+# A limit has this many shares of the passes that are left, where each later one has 1.
+_SHARES = 3
+
+# No profile is begun unless there are this many passes for each limit, or this many if the data
+# leave some parameter undetermined.
+_FEWEST_PASSES, _FEWEST_IF_UNDETERMINED = 2, 10
 
 # Profiles need a threshold this many times the rounding error of the cost.
 _RESOLVED = 1e3
 
+# A cost is below the minimum's if by this share of the threshold.
+_LOWER = 0.01
+
+# Steps stop short of a bound by this share of it: an infinite slope there would trap them.
+_SHORT = 1e-9
+
+# A point is no start for other profiles once its amplitudes are so large that they may cancel.
+_TAME = 1e8
+
+# A curve of counts may dip below 0 by about this much at first. While that matters to a limit, the
+# slack is multiplied by the second, down to the third.
+_SLACK, _HARDENING, _LEAST_SLACK = 0.03, 0.2, 1e-11
+
+# The deviance is not quadratic in linear parameters, so they too need a modest relative radius.
+_RADIUS_FOR_COUNTS = 3.0
+
 # A sample stands for all the rows if its standard errors are in proportion to within this factor.
 _ALIKE = 1.3
 
-# The passes that the two limits of a quantity usually stay under, and the most, on average.
-_USUAL_PASSES, _MOST_PASSES = 8, 300
+# The order of the limits, from last to first. Those of nonlinear parameters explore the region for
+# the others. One that may lie far out, where the cost is flat, first comes in towards 0.
+_DERIVED, _LINEAR, _NONLINEAR, _INWARD = range(1, 5)
 
-_IS_UNFINISHED = itemgetter(-1)
-_ARRAYS = attrgetter("values", "statuses", "directions")
-_REFITS = Options()
-_NO_ROWS = Data(np.empty((0, 0)), np.empty(0), None, None, ())
-
-
-class Threshold(NamedTuple):
-    rise: float
-    """Of the cost, at a limit."""
-    deviation: float
-    """Of the noise, which scales the standard errors."""
-    critical: float
-    """The standard errors that a linear interval reaches."""
-
-
-def threshold_of(solution: Solution, level: float, variance: float, dof: int | None) -> Threshold:
-    """`variance` and `dof` are those of `statistics.noise`.
-
-    The rise is the χ² quantile if the noise is known, and otherwise F(1, dof)·RSS/dof, where
-    Σψ²/mean(ψ′) stands for the RSS under a robust loss.
-    """
-    critical, scale = critical_value(level, dof), 1.0
-    if dof is not None:
-        usable = dof and solution.psi_slopes > 0.0
-        scale = solution.psi_squares * solution.rows / solution.psi_slopes / dof if usable else 0.0
-    return Threshold(critical * critical * scale, math.sqrt(variance), critical)
+# The last rows of `Profiler.points`. The centre is where profiles start if they have no guess.
+_CENTRE, _LOWEST = -2, -1
 
 
 class Intervals(NamedTuple):
-    estimates: list[tuple[float, float, float, float, bool]]
-    """For each quantity, the fields of `state.Estimate`."""
+    estimates: Array
+    """A row for each quantity, with the columns VALUE, ERROR, LOWER and UPPER."""
+    unfinished: Any
+    """For each quantity, whether a limit is only a guess."""
     lowest: Array | None = None
     """Values that were met on the way, and cost less than the solution."""
-
-    @property
-    def is_finished(self) -> bool:
-        return not any(map(_IS_UNFINISHED, self.estimates))
+    met_edge: bool = False
+    """Whether a profile stalled where the model is undefined."""
 
 
-def linear_intervals(
-    problem: Problem,
-    solutions: Sequence[Solution],
-    thresholds: Sequence[Threshold],
-    quantities: Quantities,
-) -> list[Intervals]:
+def linear_intervals(solution: Solution, threshold: Threshold, quantities: Quantities) -> Intervals:
     """Estimate ± t × standard error, by the delta method."""
-    return _without_rows(problem, quantities, _minima(solutions, thresholds, quantities, 0))
+    estimates = np.empty((1, len(quantities.sources), 4))
+    estimate_linearly((*quantities,), (*_alone(solution),), np.array([threshold]), estimates)
+    return Intervals(estimates[0], np.zeros(len(quantities.sources), bool))
 
 
 def profile(
@@ -121,87 +133,59 @@ def profile(
 
     Limits that the deadline or the budget leaves no room for are linear, and `unfinished`.
     """
+    linear = linear_intervals(solution, threshold, quantities)
+    if not has_region(solution, threshold.rise):
+        return linear
+    is_linear = sample is not None and if_time_allows(
+        partial(_is_linear, problem, sample, solution, threshold, quantities, linear.estimates)
+    )
     work = work or pass_work(problem, solution.rows)
-    minima = _minima([solution], [threshold], quantities, _passes(quantities, work))
-    if sample is not None:
-        is_linear = partial(_is_linear, problem, sample, solution, threshold, quantities)
-        if if_time_allows(is_linear):
-            minima.contours["confirmed"][0] = True
-            return _without_rows(problem, quantities, minima)[0]
-    is_small = isinstance(rows, Data) and SLICE // work >= _USUAL_PASSES * len(quantities.sources)
-    if not is_small or not _in_one_kernel(
-        problem, rows, ALL_ROWS, quantities, minima, SLICE // work
-    ):
-        _in_slices(problem._replace(options=_REFITS), rows, quantities, minima, work, solution)
-    return _unpacked(minima)[0]
-
-
-def profile_each(
-    problem: Problem,
-    data: Data,
-    solutions: Sequence[Solution],
-    thresholds: Sequence[Threshold],
-    quantities: Quantities,
-    edges: Indices = ALL_ROWS,
-) -> list[Intervals | None]:
-    """Of each solution, on all the rows or those between its two `edges`, in one kernel call.
-
-    None for one that takes too long for that, and is left to `profile`.
-    """
-    work = pass_work(problem, max([solution.rows for solution in solutions]))
-    minima = _minima(solutions, thresholds, quantities, _passes(quantities, work))
-    _in_one_kernel(problem, data, edges, quantities, minima, SLICE // work)
-    pairs = zip(_unpacked(minima), minima.contours["slow"].tolist(), strict=True)
-    return [None if slow else intervals for intervals, slow in pairs]
-
-
-def _in_one_kernel(
-    problem: Problem, data: Any, edges: Indices, quantities: Quantities, minima: Minima, passes: int
-) -> bool:
-    """Returns whether so many passes were enough for each. If not, its contour is `slow`."""
-    rows = data.x, data.y, or_empty(data.weights), edges
-    return _profile_each(flattened(problem), (*quantities,), *rows, (*minima,), passes)
-
-
-def _without_rows(problem: Problem, quantities: Quantities, minima: Minima) -> list[Intervals]:
-    _in_one_kernel(problem, _NO_ROWS, ALL_ROWS, quantities, minima, 0)
-    return _unpacked(minima)
-
-
-def _in_slices(
-    problem: Problem,
-    rows: Rows | Summarize,
-    quantities: Quantities,
-    minima: Minima,
-    work: int,
-    solution: Solution,
-) -> None:
-    """Profile one minimum between checkpoints, for as long as the deadline allows."""
-    size, values = len(problem.free), len(solution.values)
-    state = new_state(size, values, solution.x_range.shape[1])
-    run = problem, quantities, minima, 0, state, new_profiler(quantities, size, values)
+    profiler = new_profiler(quantities, len(solution.values), solution.x_range.shape[1])
 
     def proceed() -> bool:
+        checkpoint()
         if isinstance(rows, Data) and rows.n <= piece_of(problem):
-            return _proceed(*run, rows.x, rows.y, or_empty(rows.weights), SLICE // work + 1)
-        summary = rows(state.trial) if callable(rows) else summary_at(problem, rows, state.trial)
-        copy_summary(state.summary, summary)
-        return advance_profile(*run)
+            columns = rows.x, rows.y, or_empty(rows.weights)
+            return _proceed(problem, profiler, *columns, SLICE // work + 1)
+        trial = profiler.trial
+        summary = rows(trial) if callable(rows) else summary_at(problem, rows, trial)
+        return advance_profile_with(profiler, summary)
 
     def finish() -> bool:
-        checkpoint()
         while proceed():
-            checkpoint()
+            pass
         return True
 
-    if begin_profile(*run) and not if_time_allows(finish):
-        abandon_profile(*run)
+    passes = 0 if is_linear else passes_for(quantities, work)
+    start = problem, _alone(solution), 0, np.array(threshold), passes, linear.estimates
+    if begin_profile(*start, profiler) and not if_time_allows(finish):
+        abandon_profile(profiler)
+    lowest = profiler.points[_LOWEST]
+    return Intervals(
+        profiler.estimates,
+        linear.unfinished if is_linear else profiler.unfinished.reshape(-1, 2).any(axis=1),
+        None if np.isnan(lowest).any() else lowest,
+        bool(profiler.profile["met_edge"][0]),
+    )
+
+
+def _alone(solution: Solution) -> Solutions:
+    solutions = new_solutions(
+        1, len(solution.statuses), len(solution.values), solution.x_range.shape[1]
+    )
+    solutions.put(0, solution)
+    return solutions
 
 
 def _is_linear(
-    problem: Problem, sample: Data, solution: Solution, threshold: Threshold, quantities: Quantities
+    problem: Problem,
+    sample: Data,
+    solution: Solution,
+    threshold: Threshold,
+    quantities: Quantities,
+    whole: Array,
 ) -> bool:
-    """Whether the fit of a sample is linear over twice the distance of the whole fit's limits."""
+    """Whether the fit of a sample is linear over twice the distance of the `whole` fit's limits."""
     if solution.rank < len(problem.free):
         return False
     own, share = solve(problem, sample, solution.values), 4.0 * sample.n / solution.rows
@@ -209,107 +193,349 @@ def _is_linear(
         return False
     rise, deviation, critical = threshold
     near = Threshold(rise * share, deviation, critical * math.sqrt(share))
-    whole, linear = linear_intervals(problem, [solution, own], [threshold, near], quantities)
-    profiled = profile(problem, sample, own, near, quantities)
-    for (value, _, _, end, _), (centre, _, low, high, _), (_, _, lower, upper, unfinished) in zip(
-        whole.estimates, linear.estimates, profiled.estimates, strict=True
-    ):
-        reach = high - centre
-        is_alike = 1.0 / _ALIKE <= reach / (2.0 * (end - value) or 1.0) <= _ALIKE
-        stands = abs(lower - low) + abs(upper - high) <= 0.02 * reach and not unfinished
-        if not (is_alike and stands) and not (math.isnan(end) and math.isnan(upper)):
+    linear = linear_intervals(own, near, quantities).estimates
+    profiled, unfinished, *_ = profile(problem, sample, own, near, quantities)
+    with np.errstate(all="ignore"):
+        reach = linear[:, UPPER] - linear[:, VALUE]
+        ratio = reach / (2.0 * critical * whole[:, ERROR])
+        stands = abs(profiled - linear)[:, LOWER:].sum(axis=1) <= 0.02 * reach
+    is_alike = (ratio >= 1.0 / _ALIKE) & (ratio <= _ALIKE)
+    has_none = np.isnan(whole[:, UPPER]) & np.isnan(profiled[:, UPPER])
+    return bool(((is_alike & stands & ~unfinished) | has_none).all())
+
+
+@jitable
+def passes_for(quantities: Quantities, work: int) -> int:
+    """The passes that all the profiles of a fit may take, if each is so much work."""
+    return min(2 * _MEAN_PASSES * len(quantities.sources), max(_BUDGET // work, _LEAST_BUDGET))
+
+
+@jitable
+def has_region(solution: Solution, rise: float) -> bool:
+    """False of an exact fit, whose region is lost in rounding, and of one that is no minimum."""
+    rounding = solution.rounding * math.sqrt(solution.psi_squares) + EPSILON * solution.cost
+    least = _RESOLVED * (rounding + solution.rounding * solution.rounding)
+    return solution.stop < Stop.MAX_ITERATIONS and least < rise < math.inf
+
+
+@kernel(PROBLEM, SOLUTIONS, INT, VECTOR, INT, MATRIX, PROFILER, allocates=False)
+def begin_profile(
+    problem: Problem,
+    solutions: Solutions,
+    i: int,
+    threshold: Array,
+    passes: int,
+    estimates: Array,
+    work: Profiler,
+) -> bool:
+    """Set out from the ith solution and its linear `estimates`. True if a pass is wanted."""
+    p, fit, values, fewest = (
+        work.profile[0],
+        solutions.numbers[i],
+        solutions.values[i],
+        _FEWEST_PASSES,
+    )
+    weighting = work.trial.weighting[0]
+    first_stage(problem.objective, weighting, 0.0)
+    freeze(problem.objective, weighting, fit.loss_scale)
+    weighting.describing = False
+    set_multiple(work.trial.anchor, 1.0, values)
+    for point in work.points:
+        set_multiple(point, 1.0, values)
+    work.points[_LOWEST, 0] = math.nan
+    for k in range(len(problem.free)):
+        c, j = work.coordinates[k], problem.free[k]
+        c.index, c.is_linear, c.greatest_norm = j, work.quantities.linear[k] > 0, 0.0
+        c.lower_bound, c.upper_bound = c.lower, c.upper = problem.lower[j], problem.upper[j]
+        lower = c.lower * (1.0 + math.copysign(_SHORT, c.lower))
+        upper = c.upper * (1.0 - math.copysign(_SHORT, c.upper))
+        if lower < upper:
+            c.lower, c.upper = lower, upper
+        set_multiple(work.directions[k], 1.0, solutions.directions[i, k])
+        if solutions.statuses[i, k] == Status.UNIDENTIFIABLE:
+            fewest = _FEWEST_IF_UNDETERMINED
+    rise, p.critical = threshold[0], threshold[2]
+    p.minimum, p.unit, p.rank = fit.cost, 1.0 / math.sqrt(rise), fit.rank
+    p.lowest_cost, p.has_centre, p.met_edge = fit.cost - _LOWER * rise, False, False
+    p.spare_passes = passes if passes >= fewest * len(work.queue) else 0
+    are_counts = problem.objective.noise == Noise.POISSON
+    p.linear_radius = _RADIUS_FOR_COUNTS if are_counts else LINEAR_RADIUS
+    for q in range(len(estimates)):
+        set_multiple(work.estimates[q], 1.0, estimates[q])
+    for index in range(len(work.queue)):
+        work.unfinished[index] = False
+        _enqueue(work, index)
+    return _next_limit(work)
+
+
+@kernel(PROFILER, allocates=False)
+def advance_profile(work: Profiler) -> bool:
+    """Take in the summary at the trial. Returns whether another pass is wanted."""
+    p, values, sums = work.profile[0], work.trial.values, work.summary.sums[0]
+    p.passes, p.spare_passes = p.passes - 1, p.spare_passes - 1
+    level = p.side * evaluate_quantity(work.quantities, p.index // 2, values, work.evaluation, True)
+    set_multiple(work.evaluation.gradient, p.side, work.evaluation.gradient)
+    delta = math.nan if math.isnan(level) else (sums.cost - p.minimum) * p.unit * p.unit
+    is_negative = sums.floored > 0.0
+    if sums.cost < p.lowest_cost and not is_negative:
+        p.lowest_cost = sums.cost
+        set_multiple(work.points[_LOWEST], 1.0, values)
+    if judge(work, level, delta):
+        p.is_negative = is_negative
+        if not (is_negative or p.has_leapt) and amplitude(work) < _TAME:
+            _note_point(work)
+
+    if p.phase == Phase.LOST:
+        _start_inside(work)
+    elif p.phase == Phase.DONE and p.limit < p.bound:
+        if is_negative or p.is_negative or (p.is_rough and p.softer_limit < math.inf):
+            _harden_penalty(work)
+        is_open = p.phase == Phase.DONE and not (p.is_retried or p.is_regular)
+        if is_open and _farthest(work)[1] > p.limit + 0.005 * span(p, p.limit):
+            p.is_retried = True
+            _start_inside(work)
+    if p.phase != Phase.DONE:
+        if p.passes > 0:
+            return True
+        p.limit, p.is_rough = p.bound if p.level - p.origin > 10.0 * p.scale else p.level, True
+    p.met_edge |= p.is_rough and p.is_undefined
+    _record(work)
+    return _next_limit(work)
+
+
+@kernel(PROFILER, SUMMARY, allocates=False)
+def advance_profile_with(work: Profiler, summary: Summary) -> bool:
+    """`advance_profile`, with a summary that was made elsewhere."""
+    work.summary.sums[0] = summary.sums[0]
+    for j in range(len(summary.factor)):
+        set_multiple(work.summary.factor[j], 1.0, summary.factor[j])
+    return advance_profile(work)
+
+
+@kernel(PROFILER, allocates=False)
+def abandon_profile(work: Profiler) -> None:
+    """Settle the remaining limits without another pass."""
+    p = work.profile[0]
+    p.spare_passes, p.limit, p.is_rough = 0, p.level, True
+    _record(work)
+    _next_limit(work)
+
+
+@subroutine()
+def _enqueue(work: Profiler, index: int) -> None:
+    quantities, q = work.quantities, index // 2
+    value = work.estimates[q, VALUE]
+    if not varies(quantities, q) or not math.isfinite(value):
+        work.queue[index] = 0
+    elif q >= quantities.parameters:
+        work.queue[index] = _DERIVED
+    elif quantities.linear[quantities.columns[q]]:
+        work.queue[index] = _LINEAR
+    else:
+        is_vague = not work.profile[0].critical * work.estimates[q, ERROR] < 3.0 * abs(value)
+        is_inward = (value < 0.0) == (index % 2 == 1)
+        work.queue[index] = _INWARD if is_vague and is_inward else _NONLINEAR
+
+
+@subroutine()
+def _record(work: Profiler) -> None:
+    """A limit that is only a guess is never narrower than the linear one."""
+    p, quantities = work.profile[0], work.quantities
+    if p.is_rough:
+        p.limit = math.inf if math.isnan(p.linear) else max(p.limit, p.linear)
+    work.estimates[p.index // 2, LOWER + p.index % 2] = p.side * min(p.limit, p.bound) + 0.0
+    work.queue[p.index], work.unfinished[p.index] = 0, p.is_rough
+    for q in range(quantities.parameters, len(quantities.sources)):
+        if quantities.sources[q] == p.index // 2:
+            _enqueue(work, 2 * q)
+            _enqueue(work, 2 * q + 1)
+
+
+@kernel(PROFILER, allocates=False)
+def _next_limit(work: Profiler) -> bool:
+    """Set out for the next limit that needs a pass. False if none is left."""
+    p, queue, quantities, origin = work.profile[0], work.queue, work.quantities, work.trial.anchor
+    while True:
+        index = left = 0
+        for other in range(len(queue)):
+            index, left = other if queue[other] > queue[index] else index, left + (queue[other] > 0)
+        if not left:
             return False
+        q, side = index // 2, 1.0 if index % 2 else -1.0
+        is_derived = q >= quantities.parameters
+        if is_derived and transform_limits(
+            quantities, q, origin, work.estimates, work.point, work.evaluation
+        ):
+            source, queue[2 * q], queue[2 * q + 1] = quantities.sources[q], 0, 0
+            work.unfinished[2 * q] = work.unfinished[2 * source] | work.unfinished[2 * source + 1]
+            continue
+        p.index, p.side, p.column = index, side, -1 if is_derived else quantities.columns[q]
+        p.origin, p.bound = side * work.estimates[q, VALUE], math.inf
+        p.linear = p.origin + p.critical * work.estimates[q, ERROR]
+        if not is_derived:
+            c = work.coordinates[p.column]
+            p.bound = c.upper_bound if side > 0.0 else -c.lower_bound
+        if p.origin < p.bound and p.spare_passes >= left:
+            break
+        p.limit, p.is_rough = p.origin, p.origin < p.bound
+        _record(work)
+
+    p.passes = min(_SHARES * p.spare_passes // (left + _SHARES - 1), _MOST_PASSES)
+    p.scale = abs(p.origin)
+    p.has_leapt = p.is_negative = p.is_undefined = False
+    p.softer_limit, work.trial.weighting[0].slack = math.inf, _SLACK
+    p.is_retried = not is_derived and _is_passed(work, index)
+    if p.is_retried or p.has_centre or not p.origin < p.linear < math.inf:
+        _start_inside(work)
+    else:
+        _guess(work)
     return True
 
 
-def _passes(quantities: Quantities, work: int) -> int:
-    return min(_MOST_PASSES * len(quantities.sources), max(_BUDGET // work, _FEWEST_PASSES))
+@subroutine()
+def _guess(work: Profiler) -> None:
+    """Put the trial where the linear model has the limit, or as near as the bounds allow."""
+    p, values, shift = work.profile[0], work.trial.values, work.triangle[0, :-1]
+    gradient, variance = work.evaluation.gradient, 0.0
+    set_multiple(values, 1.0, work.trial.anchor)
+    set_out(work, Phase.GUESS)
+    evaluate_quantity(work.quantities, p.index // 2, work.trial.anchor, work.evaluation, True)
+    set_multiple(shift, 0.0, gradient)
+    for k in range(p.rank):
+        along = dot(gradient, work.directions[k]) / (p.linear - p.origin)
+        add_multiple(shift, along, work.directions[k])
+        variance += along * along
+    for k in range(len(shift)):
+        c, step = work.coordinates[k], p.side * shift[k] / variance
+        room = (c.upper if step > 0.0 else c.lower) - values[c.index]
+        values[c.index] += step if abs(step) < abs(room) else 0.9 * room
 
 
-def _minima(
-    solutions: Sequence[Solution],
-    thresholds: Sequence[Threshold],
-    quantities: Quantities,
-    passes: int,
-) -> Minima:
-    contours: Any = np.empty(len(solutions), CONTOUR)
-    for i, (s, threshold) in enumerate(zip(solutions, thresholds, strict=True)):
-        allowed = passes if passes and _is_resolved(s, threshold) else 0
-        contours[i] = s.cost, s.loss_scale, s.rank, s.nullity, *threshold, allowed, False, False
-    if len(solutions) == 1:
-        values, statuses, directions = s.values[None], s.statuses[None], s.directions[None]
-    else:
-        values, statuses, directions = map(np.array, zip(*map(_ARRAYS, solutions), strict=True))
-    estimates = np.empty((len(solutions), len(quantities.sources)), ESTIMATE)
-    return Minima(contours, values, statuses, directions, estimates, np.empty(values.shape))
+@subroutine()
+def _start_inside(work: Profiler) -> None:
+    """Start from the centre, or from the farthest point so far if that is very far out."""
+    p, (farthest, level) = work.profile[0], _farthest(work)
+    p.is_retried |= level > (0.01 * p.origin if p.origin < 0.0 else 10.0 * p.scale)
+    set_multiple(work.trial.values, 1.0, work.points[farthest if p.is_retried else _CENTRE])
+    set_out(work, Phase.START)
+    p.centre_effect = math.nan if work.queue[p.index] == _INWARD else math.inf
 
 
-def _is_resolved(solution: Solution, threshold: Threshold) -> bool:
-    """False of an exact fit, whose contour is lost in rounding, and of one that is no minimum."""
-    rounding = solution.rounding * math.sqrt(solution.psi_squares) + EPSILON * solution.cost
-    least = _RESOLVED * (rounding + solution.rounding * solution.rounding)
-    return solution.converged and least < threshold.rise < math.inf
+@subroutine()
+def _farthest(work: Profiler) -> tuple[int, float]:
+    """Which of the `points` has the highest level, and that level."""
+    p, farthest, best = work.profile[0], _CENTRE, -math.inf
+    for k in range(len(work.points) - 2):
+        if p.column < 0 or k == p.index:
+            point, q = work.points[k], p.index // 2
+            level = p.side * evaluate_quantity(work.quantities, q, point, work.evaluation, False)
+            if level > best:
+                farthest, best = k, level
+    return farthest, best
 
 
-def _unpacked(minima: Minima) -> list[Intervals]:
-    lowest = minima.lowest
-    return [
-        Intervals(estimates, None if math.isnan(lowest.item(i, 0)) else lowest[i])
-        for i, estimates in enumerate(minima.estimates.tolist())
-    ]
+@subroutine()
+def _note_point(work: Profiler) -> None:
+    """Keep a new point inside for the other profiles.
+
+    Where a sigmoid has become a step, the cost no longer shows what a gentler slope would allow.
+    So the first point on the way in at which the cost feels the parameter becomes the centre.
+    """
+    p = work.profile[0]
+    for index in range(len(work.points) - 2):
+        j, side = work.quantities.arguments[index // 2], 1.0 if index % 2 else -1.0
+        if side * work.point[j] > side * work.points[index, j]:
+            set_multiple(work.points[index], 1.0, work.point)
+            if not work.queue[index] and _is_passed(work, index):
+                _enqueue(work, index)
+    if work.queue[p.index] == _INWARD and not p.is_regular:
+        effect = work.coordinates[p.column].norm * abs(p.level)
+        if math.isnan(p.centre_effect):
+            p.centre_effect = 0.7 * effect
+        elif p.delta > FELT and effect > p.centre_effect:
+            set_multiple(work.points[_CENTRE], 1.0, work.point)
+            p.has_centre, p.centre_effect = True, math.inf
 
 
-@kernel(*RUN, MATRIX, VECTOR, VECTOR, INT)
+@subroutine()
+def _is_passed(work: Profiler, index: int) -> bool:
+    """Whether a point inside lies beyond this limit of a parameter."""
+    row, side = work.estimates[index // 2], 1.0 if index % 2 else -1.0
+    value, limit = work.points[index, work.quantities.arguments[index // 2]], row[LOWER + index % 2]
+    return bool(side * (value - limit) > 0.005 * min(abs(limit - row[VALUE]), abs(limit)))
+
+
+@subroutine()
+def _harden_penalty(work: Profiler) -> None:
+    """Go on from a limit at which a curve of counts is below 0, unless that no longer matters."""
+    p, weighting = work.profile[0], work.trial.weighting[0]
+    is_open = abs(p.softer_limit - p.limit) > 2e-3 * abs(p.limit - p.origin)
+    if p.is_rough and p.softer_limit < math.inf:  # which is too wide, if anything
+        p.limit, p.is_rough = p.softer_limit, False
+    elif is_open and weighting.slack > _LEAST_SLACK:
+        if p.failures:
+            set_multiple(work.trial.values, 1.0, work.point)
+        weighting.slack, p.softer_limit = _HARDENING * weighting.slack, p.limit
+        p.phase, p.level, p.is_rough, p.is_negative = Phase.APPROACH, p.origin, False, False
+        p.corrections, p.excess, p.failures, p.idle_steps = 0, math.inf, 0, 0
+
+
+@kernel(PROBLEM, PROFILER, MATRIX, VECTOR, VECTOR, INT)
 def _proceed(
-    problem: Problem,
-    quantities: Quantities,
-    minima: Minima,
-    i: int,
-    state: State,
-    profiler: Profiler,
-    x: Array,
-    y: Array,
-    weights: Array,
-    passes: int,
+    problem: Problem, work: Profiler, x: Array, y: Array, weights: Array, passes: int
 ) -> bool:
     """Go on for at most so many passes over rows in memory. Returns whether more are wanted."""
     space = new_workspace(problem, len(y))
     for _ in range(passes):
-        evaluate(problem, state.trial, x, y, weights, state.summary, space)
-        if not advance_profile(problem, quantities, minima, i, state, profiler):
+        evaluate(problem, work.trial, x, y, weights, work.summary, space)
+        if not advance_profile(work):
             return False
     return True
 
 
 @kernel(
-    FLAT_PROBLEM,
-    types.Tuple(QUANTITIES.types),
-    MATRIX,
-    VECTOR,
-    VECTOR,
-    INTS,
-    types.Tuple(MINIMA.types),
-    INT,
+    *(FLAT_PROBLEM, FLAT_QUANTITIES, MATRIX, VECTOR, VECTOR, INTS, INT),
+    *(FLAT_SOLUTIONS, MATRIX, ESTIMATES, BOOL[:, ::1]),
 )
-def _profile_each(
+def profile_each(
     flat: Any,
     functions: Any,
     x: Array,
     y: Array,
     weights: Array,
     edges: Indices,
-    flat_minima: Any,
-    passes: int,
+    most_rows: int,
+    columns: Any,
+    thresholds: Array,
+    estimates: Array,
+    flags: Any,
 ) -> bool:
-    given, quantities, minima = unflattened(flat), Quantities(*functions), Minima(*flat_minima)
-    problem = Problem(given.model, given.objective, _REFITS, given.free, given.lower, given.upper)
-    state = new_state(len(problem.free), len(problem.lower), x.shape[1])
-    profiler = new_profiler(quantities, len(problem.free), len(problem.lower))
-    finished = True
-    for i in range(len(minima.contours)):
-        rows = slice(edges[i], edges[i + 1]) if len(edges) else slice(0, len(y))
-        if begin_profile(problem, quantities, minima, i, state, profiler):
-            own = x[rows], y[rows], weights[rows]
-            if _proceed(problem, quantities, minima, i, state, profiler, *own, passes):
-                minima.contours[i].slow, finished = True, False
-    return finished
+    """Replace the linear limits of each series by its profiles'. Returns whether any flag is set.
+
+    A series has a flag for each quantity that is unfinished. One more says that it is left to
+    `profile`: it is long or slow, lies on an edge of the domain, or has a lower minimum.
+    """
+    problem, quantities, solutions = unflattened(flat), Quantities(*functions), Solutions(*columns)
+    work, is_flagged = new_profiler(quantities, len(problem.lower), x.shape[1]), False
+    for i in range(len(estimates)):
+        fit, rows, rise = solutions.numbers[i], slice(edges[i], edges[i + 1]), thresholds[i, 0]
+        if fit.nonpositive or not has_region(fit, rise):
+            continue
+        cost = pass_work(problem, fit.rows)
+        is_left = fit.rows > most_rows or SLICE // cost < _USUAL_PASSES * len(work.queue)
+        for k in range(len(problem.free)):
+            j = problem.free[k]
+            is_within = problem.lower[j] < solutions.values[i, j] < problem.upper[j]
+            is_left |= is_within and solutions.statuses[i, k] == Status.AT_BOUND
+        if not is_left:
+            passes = passes_for(quantities, cost)
+            if begin_profile(problem, solutions, i, thresholds[i], passes, estimates[i], work):
+                is_left = _proceed(problem, work, x[rows], y[rows], weights[rows], SLICE // cost)
+            is_left |= work.profile[0].met_edge or not math.isnan(work.points[_LOWEST, 0])
+        flags[i, -1] = is_left
+        for q in range(0 if is_left else len(work.estimates)):
+            set_multiple(estimates[i, q], 1.0, work.estimates[q])
+            flags[i, q] = work.unfinished[2 * q] or work.unfinished[2 * q + 1]
+            is_flagged |= flags[i, q]
+        is_flagged |= is_left
+    return is_flagged

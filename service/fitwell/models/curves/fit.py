@@ -9,8 +9,7 @@ from fitwell.arrays import Array
 from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.errors import InvalidRequest
 from fitwell.limits import Limits
-from fitwell.models.curves.interval_stage import intervals
-from fitwell.models.curves.intervals import wanted_of
+from fitwell.models.curves.intervals import Estimands, estimands_of, intervals
 from fitwell.models.curves.labels import canonical_start, check_domain
 from fitwell.models.curves.local import minimize
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, listed, problem_for
@@ -27,25 +26,25 @@ from fitwell.specs.curves import NonlinearSpec
 
 def plan_curves(spec: NonlinearSpec, rows: Rows, limits: Limits) -> "_Plan":
     problem = problem_for(spec, rows, limits)
-    start, derived = problem.start(spec.initial), wanted_of(problem, spec, limits).derived
-    return _Plan(problem, spec, limits, start, derived)
+    start, estimands = problem.start(spec.initial), estimands_of(problem, spec, limits)
+    return _Plan(problem, spec, limits, start, estimands)
 
 
 @dataclass(slots=True)
 class _Plan(CurvePlan):
     start: list[float]
     """NaN for a parameter that has none."""
-    derived: tuple[str, ...]
+    estimands: Estimands
 
     def fit(self, chunk: Chunk) -> CurveFits:
         chunk, starts = self._prepared(chunk), self._starts(chunk)
-        fits = CurveFits(self, chunk, self.derived)
+        fits = CurveFits(self, chunk, self.estimands.derived)
         numbers, values = fits.solutions[:2]
         try:
             minimize(self, chunk, starts, fits)
             given = copied(numbers, numbers.dtype), values.copy()
             search(self, chunk, starts, fits)
-            intervals(self, chunk, fits)
+            intervals(self, chunk, fits, self.estimands)
             if statistics(self, chunk, fits):
                 note_abandoned_starts(self, *given, fits)
         except Interrupted as interrupted:

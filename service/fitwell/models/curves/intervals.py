@@ -1,33 +1,42 @@
-"""The intervals of a formula's parameters, and of the quantities derived from them."""
+"""The stage of a formula's fit that finds standard errors and confidence limits.
 
-from collections.abc import Callable, Mapping, Sequence
+One kernel gives every series its linear intervals, and another the profiles of all the short ones.
+Any that is long, slow or unusual then goes on alone.
+"""
+
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitwell.arrays import Array
-from fitwell.data import Data, Rows
+from fitwell.arrays import Array, or_empty
+from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import pointer_to
 from fitwell.formula import expression
-from fitwell.inference.profiles.quantities import Quantities, quantities_of
-from fitwell.inference.profiles.solve import (
-    Intervals,
+from fitwell.inference.profiles.quantities import (
+    ESTIMATES,
+    FLAT_QUANTITIES,
+    Quantities,
     Threshold,
-    linear_intervals,
-    profile,
-    profile_each,
-    threshold_of,
+    estimate_linearly,
+    quantities_of,
+    set_thresholds,
 )
-from fitwell.inference.statistics import noise
+from fitwell.inference.profiles.solve import Intervals, linear_intervals, profile, profile_each
 from fitwell.limits import Limits
+from fitwell.models.curves.diagnosis import profile_incomplete
 from fitwell.models.curves.edges import bounded_by_edges, decided_by_edge
+from fitwell.models.curves.local import FEWEST_SAMPLED, LocalFits
 from fitwell.models.curves.presets import PRESETS
-from fitwell.models.curves.problem import FormulaProblem, may_search
-from fitwell.models.iterative import joined
-from fitwell.optimize.problem import Noise, Problem
+from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
+from fitwell.models.curves.results import CurveFits
+from fitwell.models.curves.search.stage import canonical_solution
+from fitwell.numerics.jit import BOOL, FLOAT, MATRIX_OUT, kernel
+from fitwell.optimize.problem import Objective
 from fitwell.optimize.ranking import is_better
-from fitwell.optimize.solution import Solution
+from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution
 from fitwell.runtime.deadline import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 
@@ -35,16 +44,18 @@ from fitwell.specs.curves import NonlinearSpec
 _MOST_MOVES = 5
 
 
-class Wanted(NamedTuple):
-    """Every parameter, and then the derived quantities."""
+class Estimands(NamedTuple):
+    """What a fit estimates: every parameter, and then the derived quantities."""
 
     quantities: Quantities
     derived: tuple[str, ...]
+    are_linear: bool
+    """Whether they are those of linear least squares, so that linear intervals are exact."""
 
 
-def wanted_of(problem: FormulaProblem, spec: NonlinearSpec, limits: Limits) -> Wanted:
+def estimands_of(problem: FormulaProblem, spec: NonlinearSpec, limits: Limits) -> Estimands:
     """It refuses a `derived` expression that makes no sense."""
-    return _wanted(problem, spec.preset, tuple(spec.derived.items()), limits)
+    return _estimands(problem, spec.preset, tuple(spec.derived.items()), limits)
 
 
 def derived_texts(preset: str | None, own: Mapping[str, str]) -> dict[str, str]:
@@ -53,116 +64,110 @@ def derived_texts(preset: str | None, own: Mapping[str, str]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=32)
-def _wanted(
+def _estimands(
     problem: FormulaProblem, preset: str | None, own: tuple[tuple[str, str], ...], limits: Limits
-) -> Wanted:
+) -> Estimands:
     limits.require("max_parameters", len(own), "derived quantities", "/derived")
-    texts, names, derived = derived_texts(preset, dict(own)), problem.names, []
+    texts, names, core, derived = derived_texts(preset, dict(own)), problem.names, problem.core, []
     for name, text in texts.items():
         function = expression(text, names, limits, pointer_to("derived", name), problem.formula)
         derived.append((function, [names.index(used) for used in function.parameters]))
-    return Wanted(quantities_of(problem.core, range(len(names)), derived), tuple(texts))
+    quantities = quantities_of(core, range(len(names)), derived, problem.formula.linear)
+    is_plain = core.objective == Objective() and problem.ratio is None
+    is_unbounded = bool(np.isinf([core.lower[core.free], core.upper[core.free]]).all())
+    are_linear = is_plain and is_unbounded and not problem.nonlinear and not derived
+    return Estimands(quantities, tuple(texts), are_linear)
 
 
-def noise_of(problem: FormulaProblem, rows: Rows, solution: Solution) -> tuple[float, int | None]:
-    """As `statistics.noise`. That of counts is known, as is that which `sigma` gives."""
-    if problem.core.objective.noise == _POISSON:
-        return 1.0, None
-    return noise(solution.scatter, solution.rows, solution.rank, rows.weighted_by)
+def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estimands) -> None:
+    problem, spec, rows = plan.problem, plan.spec, chunk.rows
+    functions, solutions = (*estimands.quantities,), (*fits.solutions,)
+    thresholds, is_known = np.empty((fits.count, 3)), _is_noise_known(spec, rows)
+    _linear_intervals(functions, solutions, spec.level, is_known, thresholds, fits.estimates)
+    if spec.intervals == "linear" or estimands.are_linear:
+        return
+    flags = np.zeros((fits.count, fits.estimates.shape[1] + 1), np.bool)
+    if isinstance(rows, Data):
+        rows = problem.model_rows(rows)
+        columns = rows.x, rows.y, or_empty(rows.weights), chunk.edges, FEWEST_SAMPLED - 1
+        if not profile_each(
+            problem.flat, functions, *columns, solutions, thresholds, fits.estimates, flags
+        ):
+            return
+    else:
+        flags[:, -1] = True
+    for series in np.flatnonzero(flags.any(axis=1)).tolist():
+        *unfinished, is_left = flags[series].tolist()
+        if is_left and series not in fits.errors:
+            found = _profile_alone(plan, chunk.series(series), fits, series, estimands.quantities)
+            fits.estimates[series], unfinished = found.estimates, found.unfinished.tolist()
+        if names := [*compress((*problem.names, *estimands.derived), unfinished)]:
+            fits.warnings[series].append(profile_incomplete(names))
 
 
-_POISSON = Noise.POISSON.value
+def _is_noise_known(spec: NonlinearSpec, rows: Rows) -> bool:
+    return rows.weighted_by == "sigma" or spec.noise == "poisson"
 
 
-def _threshold(
-    problem: FormulaProblem, spec: NonlinearSpec, rows: Rows, solution: Solution
-) -> Threshold:
-    return threshold_of(solution, spec.level, *noise_of(problem, rows, solution))
+@kernel(FLAT_QUANTITIES, FLAT_SOLUTIONS, FLOAT, BOOL, MATRIX_OUT, ESTIMATES)
+def _linear_intervals(
+    functions: Any,
+    solutions: Any,
+    level: float,
+    is_known: bool,
+    thresholds: Array,
+    estimates: Array,
+) -> None:
+    set_thresholds(solutions[0], level, is_known, thresholds)
+    estimate_linearly(functions, solutions, thresholds, estimates)
 
 
-def with_intervals(
-    problem: FormulaProblem,
-    spec: NonlinearSpec,
-    rows: Rows,
-    solution: Solution,
-    wanted: Wanted,
-    refit: Callable[[Array], Solution],
-    sample: Data | None,
-) -> tuple[Solution, Intervals]:
-    """The intervals, with their solution: a better one, if its profiles lead to that."""
+def _profile_alone(
+    plan: CurvePlan, rows: Rows, fits: CurveFits, series: int, quantities: Quantities
+) -> Intervals:
+    """If the profiles meet a lower minimum, the series moves there and is profiled again."""
+    spec, row = plan.spec, np.empty((1, 3))
+    descend = LocalFits(plan.problem, rows, plan.limits if "trace" in spec.include else None)
+
+    def refit(start: Array, near: Array) -> Solution | None:
+        return if_time_allows(lambda: canonical_solution(plan, rows, descend(start), near))
+
     for moves_left in range(_MOST_MOVES, -1, -1):
-        intervals = _intervals(problem, spec, rows, solution, wanted.quantities, sample)
-        if (lowest := intervals.lowest) is None or not moves_left or not may_search(spec):
+        solution, numbers = fits.solution(series), fits.solutions.numbers[series : series + 1]
+        set_thresholds(numbers, spec.level, _is_noise_known(spec, rows), row)
+        threshold = Threshold(*row[0].tolist())
+        found = _profile(plan.problem, rows, solution, threshold, quantities, descend.sample)
+        if found.lowest is None or not moves_left or not may_search(spec):
             break
-        rival = if_time_allows(lambda: refit(lowest))  # called at once
-        if rival is None or not rival.converged or not is_better(rival, solution):
+        lower = refit(found.lowest, solution.values)
+        if lower is None or not lower.converged or not is_better(lower, solution):
             break
-        solution = rival
-    return solution, intervals
+        fits.keep(series, lower)
+        fits.searched[series] = True
+    return found
 
 
-def _intervals(
+def _profile(
     problem: FormulaProblem,
-    spec: NonlinearSpec,
     rows: Rows,
     solution: Solution,
+    threshold: Threshold,
     quantities: Quantities,
     sample: Data | None,
 ) -> Intervals:
-    """Refits cannot follow the edge of a formula's domain, unless it can be made a bound."""
-    core, threshold = problem.core, _threshold(problem, spec, rows, solution)
-    if spec.intervals == "linear" or not solution.converged or solution.nonpositive:
-        return _linear(core, [solution], [threshold], quantities)[0]
-    whole, part = problem.model_rows(rows), sample and problem.model_rows(sample)
+    """Profiles cannot follow the edge of a formula's domain, unless it can be made a bound."""
+    core, whole = problem.core, problem.model_rows(rows)
     on_edge = [problem.names.index(name) for name in decided_by_edge(problem, solution)]
-    if on_edge:
-        (intervals,) = _linear(core, [solution], [threshold], quantities)
+    if on_edge or solution.nonpositive:
+        found = linear_intervals(solution, threshold, quantities)
     else:
-        intervals = profile(core, whole, solution, threshold, quantities, sample=part)
-    if not on_edge and intervals.is_finished:
-        return intervals
+        part = sample and problem.model_rows(sample)
+        found = profile(core, whole, solution, threshold, quantities, sample=part)
+    if solution.nonpositive or not (on_edge or found.met_edge):
+        return found
     bounded = if_time_allows(lambda: bounded_by_edges(problem, rows, solution.values))
     if bounded is None or any(
         (bounded.lower[j], bounded.upper[j]) == (core.lower[j], core.upper[j]) for j in on_edge
     ):
-        return intervals
+        return found
     return profile(bounded, whole, solution, threshold, quantities)
-
-
-def _linear(
-    core: Problem,
-    solutions: Sequence[Solution],
-    thresholds: Sequence[Threshold],
-    quantities: Quantities,
-) -> list[Intervals]:
-    """Parameters have their errors already, which spares a small fit the call of a kernel."""
-    if quantities.parameters < len(quantities.sources):
-        return linear_intervals(core, solutions, thresholds, quantities)
-    found = []
-    for solution, (_, deviation, critical) in zip(solutions, thresholds, strict=True):
-        estimates = []
-        for value, unit in zip(solution.values.tolist(), solution.errors.tolist(), strict=True):
-            error = deviation * unit
-            margin = critical * error
-            estimates.append((value, error, value - margin, value + margin, False))
-        found.append(Intervals(estimates))
-    return found
-
-
-def intervals_of_each(
-    problem: FormulaProblem,
-    spec: NonlinearSpec,
-    datas: Sequence[Data],
-    solutions: Sequence[Solution],
-    wanted: Wanted,
-) -> Sequence[Intervals | None]:
-    """Of small series, in one kernel call. None for one that is left to `with_intervals`."""
-    core, quantities = problem.core, wanted.quantities
-    if not datas:
-        return []
-    thresholds = [_threshold(problem, spec, *fit) for fit in zip(datas, solutions, strict=True)]
-    if spec.intervals == "linear":
-        return _linear(core, solutions, thresholds, quantities)
-    rows, edges = problem.model_rows(joined(datas)), np.cumsum([0, *(len(d.y) for d in datas)])
-    found = profile_each(core, rows, solutions, thresholds, quantities, edges)
-    return [one if one and one.lowest is None and one.is_finished else None for one in found]

@@ -32,7 +32,7 @@ _SHARE, _MOST_ROWS = 1 / 16, 8_192
 
 # Under this many rows in the sample, or this many to a parameter, it saves less than it costs.
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 400, 32
-_FEWEST_SAMPLED = int(_FEWEST_ROWS / _SHARE)
+FEWEST_SAMPLED = int(_FEWEST_ROWS / _SHARE)
 
 # The optimum of a sample is seldom closer than this to the optimum of all the rows.
 _ROUGH = 1e-4
@@ -53,7 +53,7 @@ def minimize(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> N
     rows = chunk.rows
     if isinstance(rows, Data):
         rows = problem.model_rows(rows)
-        most = 0 if is_traced else min(problem.most_shared_rows, _FEWEST_SAMPLED - 1)
+        most = 0 if is_traced else min(problem.most_shared_rows, FEWEST_SAMPLED - 1)
         columns = rows.x, rows.y, or_empty(rows.weights), chunk.edges
         if not _minimize_each(problem.flat, *columns, starts, most, (*solutions,)):
             return
@@ -177,7 +177,7 @@ def sample_size(problem: FormulaProblem, n: int) -> int:
 
     Whoever chooses a method or counts steps means the steps on all the rows.
     """
-    if n < _FEWEST_SAMPLED:
+    if n < FEWEST_SAMPLED:
         return 0
     size, options = min(int(n * _SHARE), _MOST_ROWS), problem.core.options
     if size < _ROWS_PER_PARAMETER * len(problem.free):

@@ -10,21 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitwell.arrays import Array
-from fitwell.inference.profiles.quantities import quantities_of
-from fitwell.inference.profiles.solve import (
+from fitwell.arrays import Array, or_empty
+from fitwell.inference.profiles.quantities import (
     Threshold,
-    linear_intervals,
-    profile,
-    profile_each,
+    estimate_linearly,
+    quantities_of,
     threshold_of,
 )
+from fitwell.inference.profiles.solve import linear_intervals, profile, profile_each
+from fitwell.inference.statistics import critical_value
 from fitwell.models.curves.shared.covariance import SeriesCovariance
 from fitwell.models.curves.shared.derived import Derivations, Quantity
 from fitwell.models.curves.shared.joint import Joint
 from fitwell.models.curves.shared.solve import GlobalSolution
 from fitwell.models.iterative import joined
-from fitwell.optimize.problem import Objective
+from fitwell.optimize.problem import Objective, flattened
 from fitwell.runtime.deadline import if_time_allows
 from fitwell.runtime.threads import parallel_map, spans
 
@@ -61,7 +61,9 @@ class _Profiler:
     def __init__(self, solution: GlobalSolution) -> None:
         self.solution, self.covariance = solution, SeriesCovariance(solution)
         spec, shared = solution.experiment.spec, solution.shared
-        self.threshold = threshold_of(shared, spec.level, *solution.noise)
+        variance, dof = solution.noise
+        critical = critical_value(spec.level, dof)
+        self.threshold = threshold_of(shared, critical, variance, np.inf if dof is None else dof)
         self.profiles = spec.intervals == "profile" and shared.converged
         self.lowest: Array | None = None
 
@@ -71,7 +73,9 @@ class _Profiler:
         )
 
     def estimate(self, joint: Joint, parameters: list[int], derived: list[Quantity]) -> Array:
-        quantities = quantities_of(joint.problem, parameters, derived)
+        problem = self.solution.experiment.problem
+        linear = [j for j in joint.problem.free if j % len(problem.names) in problem.formula.linear]
+        quantities = quantities_of(joint.problem, parameters, derived, linear)
         solution, threshold = joint.solution(self.covariance), self.threshold
         if self.profiles:
             found = profile(
@@ -80,8 +84,8 @@ class _Profiler:
             if found.lowest is not None:
                 self.lowest = joint.series_values(found.lowest)
         else:
-            (found,) = linear_intervals(joint.problem, [solution], [threshold], quantities)
-        return np.array(found.estimates, float).reshape(-1, UNFINISHED + 1)
+            found = linear_intervals(solution, threshold, quantities)
+        return np.column_stack((found.estimates, found.unfinished))
 
 
 def global_intervals(solution: GlobalSolution, derivations: Derivations) -> GlobalIntervals:
@@ -169,37 +173,53 @@ def _exact_series(profiler: _Profiler, shared: Array) -> list[int]:
 def _widened(profiler: _Profiler, table: Array, derived: dict[int, Quantity]) -> None:
     """Profile each series with the shared values held. One that fixes values stays linear."""
     solution, experiment = profiler.solution, profiler.solution.experiment
-    problem, (rise, deviation, critical) = experiment.grouped.local, profiler.threshold
+    problem = experiment.grouped.local
     linear = {*experiment.local} <= {*experiment.problem.formula.linear}
     unbounded = np.isinf([problem.lower[problem.free], problem.upper[problem.free]]).all()
     quadratic = (
         linear and unbounded and problem.objective == Objective() and not experiment.problem.ratio
     )
-    wanted = {j: quantities_of(problem, [j]) for j in (() if quadratic else experiment.local)}
-    wanted |= {q: quantities_of(problem, [], [one]) for q, one in derived.items()}
+    solved = experiment.problem.formula.linear
+    wanted = {
+        j: quantities_of(problem, [j], (), solved) for j in (() if quadratic else experiment.local)
+    }
+    wanted |= {q: quantities_of(problem, [], [one], solved) for q, one in derived.items()}
     plain = [g for g, (_, own) in enumerate(experiment.series) if not own.get("fixed")]
 
     def fill(piece: slice) -> None:
         members = plain[piece]
-        solutions, datas = (
-            [solution.each.of(g) for g in members],
-            [experiment.series[g][0] for g in members],
-        )
+        solutions = tuple(column[members] for column in solution.each)
+        datas = [experiment.series[g][0] for g in members]
         rows, edges = (
             experiment.problem.model_rows(joined(datas)),
             np.cumsum([0, *(data.n for data in datas)]),
         )
         for q, quantities in wanted.items():
-            held = linear_intervals(
-                problem, solutions, [profiler.threshold] * len(members), quantities
+            thresholds, found = (
+                np.tile(profiler.threshold, (len(members), 1)),
+                np.empty((len(members), 1, 4)),
             )
-            widening = table[members, q, ERROR] / [one.estimates[0][ERROR] for one in held]
-            factors = np.nan_to_num(widening, nan=1.0, posinf=1.0).tolist()
-            thresholds = [Threshold(rise * w * w, deviation * w, critical) for w in factors]
-            found = profile_each(problem, rows, solutions, thresholds, quantities, edges)
-            for g, one in zip(members, found, strict=True):
-                if one is not None:
-                    table[g, q, LOWER:] = one.estimates[0][LOWER:]
+            estimate_linearly((*quantities,), solutions, thresholds, found)
+            widening = np.nan_to_num(
+                table[members, q, ERROR] / found[:, 0, ERROR], nan=1.0, posinf=1.0
+            )
+            thresholds *= widening[:, None] ** [2, 1, 0]
+            estimate_linearly((*quantities,), solutions, thresholds, found)
+            columns, flags = (
+                (rows.x, rows.y, or_empty(rows.weights), edges),
+                np.zeros((len(members), 2), bool),
+            )
+            profile_each(
+                flattened(problem),
+                (*quantities,),
+                *columns,
+                rows.n,
+                solutions,
+                thresholds,
+                found,
+                flags,
+            )
+            table[members, q, LOWER:] = np.column_stack((found[:, 0, LOWER:], flags.any(axis=1)))
 
     if wanted:
         table[np.ix_(plain, list(wanted), [UNFINISHED])] = True

@@ -72,11 +72,13 @@ class Joint:
             statuses.append(own.statuses[local.any(axis=1)])
         inherited[:, :first], undetermined[:, :first] = shared.covariance_factor, shared.null_space
         directions, rank = np.vstack([*factor, *null_space]), sum(map(len, factor))
+        errors = np.concatenate([shared.errors, *covariance.errors[list(self.members)]])
         return shared._replace(
             cost=whole.cost,
             rank=rank,
             nullity=len(directions) - rank,
             values=np.concatenate([shared.values, *whole.each.values[list(self.members)]]),
+            errors=errors,
             statuses=np.concatenate(statuses),
             directions=np.vstack((directions, np.zeros((size - len(directions), size)))),
         )

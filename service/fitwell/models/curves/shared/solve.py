@@ -7,8 +7,8 @@ import numpy as np
 
 from fitwell.arrays import Array
 from fitwell.inference.goodness import FTest, deviance_test, f_test
+from fitwell.inference.statistics import noise
 from fitwell.models.curves.diagnosis import check_outcome
-from fitwell.models.curves.intervals import noise_of
 from fitwell.models.curves.labels import relabelled
 from fitwell.models.curves.problem import may_search
 from fitwell.models.curves.shared.experiment import Experiment
@@ -65,7 +65,10 @@ class GlobalSolution:
 
     @property
     def noise(self) -> tuple[float, int | None]:
-        return noise_of(self.experiment.problem, self.experiment.rows, self.pooled)
+        if self.experiment.spec.noise == "poisson":
+            return 1.0, None
+        pooled = self.pooled
+        return noise(pooled.scatter, pooled.rows, pooled.rank, self.experiment.rows.weighted_by)
 
     @cached_property
     def sharing_test(self) -> FTest:
