@@ -6,6 +6,7 @@ here loads the compiler.
 
 from collections.abc import Mapping, Sequence
 from numbers import Number
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ has its `text`, and one that is a number has its `number` too."""
 NOT_A_FILE = b"fitwell.data"
 """Marks an Arrow stream that stands for `data` in memory, whose faults are those of a request."""
 
+_FLOAT64 = np.dtype(np.float64)
 _TIME_UNITS = ("s", "ms", "us", "ns")
 _SHOWN_LENGTH = 60
 
@@ -47,7 +49,9 @@ def columns_of(data: Any) -> NamedColumns:
 def own_columns(frame: Any) -> NamedColumns:
     """The columns of a data frame, without its index."""
     if hasattr(frame, "iloc"):
-        return [(str(name), values) for name, values in frame.items()]
+        # The public `items` makes a Series of each column, which takes as long as a small fit.
+        arrays = getattr(frame, "_iter_column_arrays", lambda: map(itemgetter(1), frame.items()))
+        return list(zip(map(str, frame.columns.array), arrays(), strict=True))
     table = pa.table(frame)
     index, _ = pandas_index(table.schema, len(table))
     return [pair for pair in _stored_columns(table) if pair[0] not in index]
@@ -101,7 +105,7 @@ def range_column(values: range) -> pa.ChunkedArray:
 
 def _index_columns(index: Any) -> NamedColumns:
     """The levels of a pandas index that are data: those with a name, and times."""
-    levels = map(index.get_level_values, range(index.nlevels))
+    levels = [index] if index.nlevels == 1 else map(index.get_level_values, range(index.nlevels))
     return [
         ("" if level.name is None else str(level.name), level)
         for level in levels
@@ -128,8 +132,8 @@ def to_arrow(values: Any) -> pa.ChunkedArray:
     """Any sequence as a column. A categorical one is a dictionary of its levels, as declared."""
     if isinstance(values, pa.ChunkedArray):
         return values
-    is_numpys = type(values) is np.ndarray or hasattr(values, "iloc")
-    if is_numpys and values.dtype == np.float64:  # NaN marks an empty cell as well as null does
+    if getattr(values, "dtype", None) is _FLOAT64 and not isinstance(values, np.ma.MaskedArray):
+        # NaN marks an empty cell as well as null does.
         return pa.chunked_array([pa.array(np.asarray(values))])
     try:
         if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
@@ -142,25 +146,28 @@ def to_arrow(values: Any) -> pa.ChunkedArray:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """A column as one array. Arrow's `combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def _in_a_type_of_arrow(values: Any) -> Any:
     """The same values, where NumPy or pandas holds them in a type that Arrow lacks."""
-    if isinstance(values, np.ndarray):
+    if isinstance(getattr(values, "dtype", None), np.dtype):
+        values = np.asanyarray(values)
         if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in _TIME_UNITS:
             return values.astype(f"{values.dtype.kind}8[us]")
         return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
     values = getattr(values, "array", values)  # of a pandas Series or Index
+    if hasattr(values, "categories"):
+        levels = in_one_piece(to_arrow(values.categories.values))
+        if isinstance(levels.type, pa.BaseExtensionType | pa.StructType):  # as `pandas.cut` gives
+            levels = pa.array(map(as_text, values.categories), pa.large_string())
+        codes = values.codes
+        return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0, safe=False)
     if _holds_periods(values):
         return values.to_timestamp()
-    if hasattr(values, "to_dense"):
-        return values.to_dense()
-    if hasattr(values, "categories") and values.categories.dtype.kind not in "biufmM":
-        # Such as the intervals of `pandas.cut`. A number and its text may come to one name.
-        levels = values.categories
-        spelt = levels.tolist() if levels.inferred_type == "string" else map(as_text, levels)
-        names = pa.array(spelt, pa.large_string()).dictionary_encode()
-        codes = names.indices.take(pa.array(values.codes, mask=values.codes < 0))
-        return pa.DictionaryArray.from_arrays(codes, names.dictionary)
-    return values
+    return values.to_dense() if hasattr(values, "to_dense") else values
 
 
 def _holds_periods(values: Any) -> bool:
@@ -227,7 +234,7 @@ def to_numbers(values: Any) -> Array | None:
     column = to_arrow(values)
     kind = column.type
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        return days(column.combine_chunks())
+        return days(in_one_piece(column))
     if pa.types.is_decimal(kind):
         column = column.cast(pa.string())  # the direct cast can miss by a unit in the last place
     elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_()):

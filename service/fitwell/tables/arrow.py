@@ -3,6 +3,7 @@
 Those in memory are JSON's `data`, a mapping of arrays, and pandas, Polars or Arrow tables.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,23 @@ from fitwell.tables.cells.grid import blockwise, matches
 from fitwell.tables.cells.values import ISO_DATE, read_dates
 from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table, numbers_among, shown
 
+_ISO_DATE = re.compile(ISO_DATE, re.IGNORECASE)
+_EXAMPLES: dict[ColumnType, list[pa.DataType]] = {
+    "number": [
+        *(pa.from_numpy_dtype(code) for code in "bBhHiIqQefd"),
+        *(kind(1) for kind in (pa.decimal32, pa.decimal64, pa.decimal128, pa.decimal256)),
+    ],
+    "date": [
+        *(pa.date32(), pa.date64(), pa.timestamp("s")),
+        *(pa.time32("s"), pa.time64("us"), pa.duration("s")),
+    ],
+    "text": [pa.string(), pa.large_string(), pa.string_view()],
+    "boolean": [pa.bool_()],
+    "empty": [pa.null()],
+}
+# Arrow's types have one `id` whatever their unit, zone or precision.
+_COLUMN_TYPES = {kind.id: name for name, kinds in _EXAMPLES.items() for kind in kinds}
+
 
 class ArrowTable(Table):
     def __init__(
@@ -31,6 +49,7 @@ class ArrowTable(Table):
         super().__init__(header, n, error)
         self._columns = columns
         self._loaded: dict[int, pa.ChunkedArray] = {}
+        self._arrow_types: dict[int, pa.DataType] = {}
 
     def read(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
         """Columns as their source has them. Each is asked for once."""
@@ -38,20 +57,23 @@ class ArrowTable(Table):
 
     def load(self, indices: Sequence[int]) -> list[pa.ChunkedArray]:
         """Columns with null in the place of the words in `missing`."""
-        if new := sorted(set(indices) - self._loaded.keys()):
+        if not all(map(self._loaded.__contains__, indices)):
+            new = sorted(set(indices) - self._loaded.keys())
             for index, column in zip(new, self.read(new), strict=True):
                 self._loaded[index] = without_words(column, self.missing)
-        return [self._loaded[index] for index in indices]
+        return list(map(self._loaded.__getitem__, indices))
 
     def arrow_type(self, index: int) -> pa.DataType:
-        [column] = self.load([index])
-        return pa.null() if is_empty(column) else column.type
+        if index not in self._arrow_types:
+            [column] = self.load([index])
+            self._arrow_types[index] = pa.null() if is_empty(column) else column.type
+        return self._arrow_types[index]
 
     def type(self, index: int) -> ColumnType:
         return type_of(self.arrow_type(index))
 
     def is_categorical(self, index: int) -> bool:
-        return bool(pa.types.is_dictionary(self.arrow_type(index)))
+        return isinstance(self.arrow_type(index), pa.DictionaryType)
 
     def declared_levels(self, index: int) -> Sequence[str]:
         dictionary = self.labels(index).dictionary if self.is_categorical(index) else None
@@ -68,9 +90,7 @@ class ArrowTable(Table):
                     f"Column {shown(self.names[index])} has the type string, where numbers or "
                     f"dates are needed. If its cells spell numbers, convert them. {TEXT_REMEDY}"
                 )
-        columns = self.load(indices)
-        reserve(8 * self.n * sum(column.type != pa.float64() for column in columns))
-        return [pa.chunked_array(map(as_float, c.chunks), pa.float64()) for c in columns]
+        return list(map(_as_floats, self.load(indices)))
 
     def cells(self, index: int) -> pa.ChunkedArray:
         self._require_usable(index)
@@ -101,16 +121,15 @@ class ArrowTable(Table):
 
 
 def type_of(kind: pa.DataType) -> ColumnType:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return "number"
-    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        return "date"
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        return "text"
-    return (
-        "boolean" if pa.types.is_boolean(kind) else "empty" if pa.types.is_null(kind) else "other"
-    )
+    kind = kind.value_type if isinstance(kind, pa.DictionaryType) else kind
+    return _COLUMN_TYPES.get(kind.id, "other")
+
+
+def _as_floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type == pa.float64():
+        return column
+    reserve(8 * len(column))
+    return pa.chunked_array(map(as_float, column.chunks), pa.float64())
 
 
 def as_float(column: pa.Array) -> pa.Array:
@@ -158,12 +177,20 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if column.null_count == len(column):
         return pa.chunked_array([pa.nulls(len(column), pa.string())])
     if type_of(column.type) == "text":
-        column = pa.chunked_array(map(_as_strings, column.chunks))
-        return pc.if_else(pc.equal(column, ""), None, column)
+        return pa.chunked_array([_empty_as_null(_as_strings(text)) for text in column.chunks])
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
         return pc.if_else(pc.is_nan(column), None, pc.add(column, 0.0))  # -0 is 0
     return column
+
+
+def _empty_as_null(text: pa.LargeStringArray) -> pa.LargeStringArray:
+    """Most columns have no empty cell, which their offsets show at little cost."""
+    if len(text):
+        ends = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+        if np.count_nonzero(ends[1:] == ends[:-1]):
+            return pc.if_else(pc.equal(text, ""), None, text)
+    return text
 
 
 def _one_dictionary(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Indices]:
@@ -177,7 +204,7 @@ def _one_dictionary(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Indices]:
             dictionaries.append(chunk.dictionary)
         own = chunk.indices
         own = own.cast(pa.int64()).fill_null(-1 - offset) if own.null_count else own
-        indices.append(np.asarray(own).astype(np.int64) + offset)
+        indices.append(np.add(own.to_numpy(), offset, dtype=np.int64, casting="unsafe"))
     return pa.chunked_array(dictionaries), np.concatenate(indices) if indices[1:] else indices[0]
 
 
@@ -194,7 +221,7 @@ def _as_strings(text: pa.Array) -> pa.Array:
     if text.type == pa.string_view() and len(text):
         lengths = np.frombuffer(text.buffers()[1], np.uint32, 4 * len(text), 16 * text.offset)
         reserve(int(lengths[::4].sum(dtype=np.int64)))
-    return text.cast(pa.large_string())
+    return text if text.type == pa.large_string() else text.cast(pa.large_string())
 
 
 def is_empty(column: pa.ChunkedArray) -> bool:
@@ -237,7 +264,7 @@ class FrameTable(ArrowTable):
         written = {
             index: self._as_dates(index)
             for index in indices
-            if type_of(self.arrow_type(index)) == "text" != self.type(index)
+            if self.holds_text(index) and self.type(index) != "text"
         }
         typed = iter(super().numbers([index for index in indices if index not in written]))
         return [written[index] if index in written else next(typed) for index in indices]
@@ -266,8 +293,11 @@ class FrameTable(ArrowTable):
 
     def _has_dates(self, index: int) -> bool:
         [column] = self.load([index])
-        sample = pa.chunked_array([column.drop_null()[:_SAMPLE_CELLS].to_pylist()], pa.string())
-        return bool(2 * matches(sample, ISO_DATE).sum() > (~matches(sample, "")).sum())
+        if self.is_categorical(index):
+            column = column.chunk(0).dictionary
+        cells = (column.drop_null() if column.null_count else column).slice(0, _SAMPLE_CELLS)
+        sample = list(filter(None, map(str.strip, filter(None, cells.to_pylist()))))
+        return 2 * len(list(filter(_ISO_DATE.fullmatch, sample))) > len(sample)
 
     def _as_dates(self, index: int) -> pa.ChunkedArray:
         if index in self._strays:

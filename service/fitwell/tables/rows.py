@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.numerics.jit import INT, MATRIX_OUT, VECTOR, kernel
 from fitwell.numerics.ranges import all_finite
 from fitwell.runtime.memory import reserve
-from fitwell.runtime.threads import parallel_map, spans
+from fitwell.runtime.threads import parallel_map
 from fitwell.specs.tables import FromTable
 from fitwell.tables.cells.grid import Mask
 from fitwell.tables.choice import Choice
@@ -62,7 +63,7 @@ class Selection:
     def rows(self) -> Data:
         """All the rows, as those of one fit."""
         data = self.data
-        if data.levels:
+        if data.levels and (self.places is not None or data.sent):  # else each level has its rows
             present = present_levels(data)
             references = References.of(present, self.choice.referenced(self.table.names))
             data = keep_levels(data, present, references.absent_from(present) if data.n else ())
@@ -251,29 +252,25 @@ _PIECE_CELLS = 2**19
 _TOGETHER = 4
 
 
-def row_pieces(rows: int, columns: int) -> list[slice]:
-    return spans(rows, max(_PIECE_CELLS // columns, 1024))
-
-
 def side_by_side(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Array, bool]:
     """Float64 columns as rows, a null as NaN, and whether all of them are finite."""
     if len(columns) == 1:  # which is its own matrix, and often needs no copy
-        vector = np.require(np.asarray(columns[0]), requirements=["C", "A"])
+        vector = np.asarray(columns[0])
+        vector = vector if vector.flags.aligned else vector.copy()
         return vector.reshape(-1, 1), all_finite(vector)
     table = pa.table(list(columns), names=[""] * len(columns))
-    matrix = np.empty(table.shape)
+    pieces = table.to_batches(max(_PIECE_CELLS // len(columns), 1024))
+    matrix, starts = np.empty(table.shape), [0, *accumulate(map(len, pieces))]
 
-    def fill(span: slice) -> bool:
-        row, finite = span.start, True
-        for batch in table[span].to_batches():
-            values = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
-            values += values[-1:] * _TOGETHER
-            rows = matrix[row : (row := row + len(batch))]
-            for first in range(0, len(columns), _TOGETHER):
-                finite &= _place(tuple(values[first : first + _TOGETHER]), first, rows)
+    def fill(piece: int) -> bool:
+        values = [column.to_numpy(zero_copy_only=False) for column in pieces[piece].columns]
+        values += values[-1:] * _TOGETHER
+        rows, finite = matrix[starts[piece] : starts[piece + 1]], True
+        for first in range(0, len(columns), _TOGETHER):
+            finite &= _place(tuple(values[first : first + _TOGETHER]), first, rows)
         return finite
 
-    return matrix, all(parallel_map(fill, row_pieces(*table.shape)))
+    return matrix, all(parallel_map(fill, range(len(pieces))))
 
 
 @kernel(types.UniTuple(VECTOR, _TOGETHER), INT, MATRIX_OUT)

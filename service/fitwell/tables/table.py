@@ -7,18 +7,18 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fitwell.arrays import Indices
 from fitwell.errors import FitwellError, InvalidFile, misspelling_of
 from fitwell.frames import as_text as as_text
+from fitwell.frames import in_one_piece
 from fitwell.numerics.jit import INT, INTS, kernel
 from fitwell.specs.tables import RowsRead
 
@@ -49,11 +49,11 @@ class Labels:
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> "Labels":
-        encoded = pc.dictionary_encode(column).combine_chunks()
+        encoded = in_one_piece(column.dictionary_encode())
         codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-        labels = cls(np.asarray(codes, np.int64), encoded.dictionary)
+        labels = cls(codes.to_numpy().astype(np.int64), encoded.dictionary)
         is_text = column.type in (pa.string(), pa.large_string())
-        if not is_text or pc.all(pc.ascii_is_printable(labels.values), min_count=0).as_py():
+        if not is_text or _is_ascii_without_nul(labels.values):
             return labels
         # An accented letter may be one code point or two, and a fixed-width export pads with NUL.
         composed = [unicodedata.normalize("NFC", name.rstrip("\0")) for name in labels.names]
@@ -67,9 +67,16 @@ class Labels:
             numbers = np.asarray(values)
             whole = (abs(numbers) < 1e16).all() and not (numbers % 1).any()
             values = values.cast(pa.int64(), safe=False) if whole else values
-        if pa.types.is_integer(values.type) or values.type in (pa.string(), pa.large_string()):
-            return list(values.cast(pa.large_string()).to_pylist())
+        values = values.cast(pa.large_string()) if pa.types.is_integer(values.type) else values
+        if values.type in (pa.string(), pa.large_string()):
+            return list(values.to_pylist())
         return list(map(as_text, values.to_pylist()))
+
+
+def _is_ascii_without_nul(text: pa.Array) -> bool:
+    """`text` is a whole array, and no slice of one, so its last buffer holds just its letters."""
+    letters = bytes(text.buffers()[2] or b"")
+    return letters.isascii() and b"\0" not in letters
 
 
 @kernel(INTS, INTS, INT)
@@ -219,7 +226,9 @@ def distinct_names(header: Sequence[str]) -> list[str]:
         unicodedata.normalize("NFC", " ".join(name.split())) or f"column{index + 1}"
         for index, name in enumerate(header)
     ]
-    taken, seen = set(names), Counter[str]()
+    if len(taken := set(names)) == len(names):
+        return names
+    seen = Counter[str]()
     for index, name in enumerate(names):
         seen[name] += 1
         if seen[name] > 1:
@@ -243,14 +252,19 @@ class Finder:
     """Finds a column by its exact name, or else by its folded one."""
 
     def __init__(self, header: Sequence[str], names: Sequence[str]) -> None:
-        self._names = names
-        self._exact: dict[str, list[int]] = {}
-        self._folded: dict[str, list[int]] = {}
-        for index, (written, name) in enumerate(zip(header, names, strict=True)):
-            for spelling in {written, name}:
-                self._exact.setdefault(spelling, []).append(index)
-            for spelling in {folded(written), folded(name)}:
-                self._folded.setdefault(spelling, []).append(index)
+        self._header, self._names = header, names
+        self._exact = self._by_spelling(str)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[int]]:
+        return self._by_spelling(folded)
+
+    def _by_spelling(self, spell: Callable[[str], str]) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, (written, name) in enumerate(zip(self._header, self._names, strict=True)):
+            for spelling in {spell(written), spell(name)}:
+                found.setdefault(spelling, []).append(index)
+        return found
 
     def matches(self, name: str) -> list[int]:
         return self._exact.get(name) or self._folded.get(folded(name), [])
