@@ -3,6 +3,6 @@
 This name is stable, wherever the solvers move.
 """
 
-import fitwell.operations.fit
+import fitwell.operations.pipeline
 import fitwell.tables.datasets.dataset
 import fitwell.tables.datasets.schedulers  # noqa: F401

@@ -27,6 +27,8 @@ CUBE = types.Array(FLOAT, 3, "C", readonly=True)
 INTS = types.Array(INT, 1, "C", readonly=True)
 INT_MATRIX = types.Array(INT, 2, "C", readonly=True)
 VECTOR_OUT, MATRIX_OUT, INTS_OUT = FLOAT[::1], FLOAT[:, ::1], INT[::1]
+# A matrix for each series.
+MATRICES, MATRICES_OUT = types.Array(FLOAT, 3, "C", readonly=True), FLOAT[:, :, ::1]
 
 # Lets sums vectorise. Full fastmath would also assume that there is no NaN or infinity.
 REORDER = frozenset({"reassoc", "contract"})

@@ -51,6 +51,11 @@ dtrsv = routine(
     lambda half, form, unit, n, a, lda, x, incx: [_matrix(n, n, lda), _vector(n, incx)],
 )
 dpotrf = routine("lapack", "dpotrf", lambda half, n, a, lda: [_matrix(n, n, lda)])
+dpstrf = routine(
+    "lapack",
+    "dpstrf",
+    lambda half, n, a, lda, piv, rank, tol, work: [_matrix(n, n, lda), n, 1, 2 * n],
+)
 dtrtri = routine("lapack", "dtrtri", lambda half, unit, n, a, lda: [_matrix(n, n, lda)])
 dtpqrt = routine(
     "lapack",

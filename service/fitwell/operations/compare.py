@@ -15,9 +15,9 @@ from fitwell.inference.goodness import FTest, deviance_test, f_test
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.curves.presets import presets_for
 from fitwell.models.curves.results import NonlinearFit
-from fitwell.models.linear.ols.fit import nested_wald_test
-from fitwell.models.linear.ols.results import OlsFit
-from fitwell.operations.fit import fit_data
+from fitwell.models.linear.ols import nested_wald_test
+from fitwell.models.linear.results import OlsFit
+from fitwell.operations.pipeline import fit_data
 from fitwell.operations.tables import with_data
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.base import LISTED

@@ -5,17 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitwell.data import Data, make_data
+from fitwell.data import Chunk, Data, make_data
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS, Limits
+from fitwell.models.linear import results
 from fitwell.models.linear.design import design_for
-from fitwell.models.linear.footprint import footprint
 from fitwell.models.linear.kinds import EXAMPLE
-from fitwell.models.linear.selection import results
-from fitwell.models.linear.selection.degrees import sweep_degree
-from fitwell.models.linear.selection.grids import PENALTIES
-from fitwell.models.linear.selection.sweeps import sweep_lasso, sweep_ridge
-from fitwell.operations.fit import check, complete
+from fitwell.models.linear.selection.choice import PENALTIES
+from fitwell.models.linear.selection.sweeps import Swept, sweep_degree, sweep_lasso, sweep_ridge
+from fitwell.models.linear.stages import footprint
+from fitwell.operations.pipeline import check, complete
 from fitwell.operations.tables import needs_of, points_of, with_data
 from fitwell.runtime.memory import reserve
 from fitwell.specs import sweeps
@@ -30,7 +29,7 @@ _PATH_COPIES = 13
 class Sweep(NamedTuple):
     title: str
     request: type[sweeps.SweepRequest]
-    solve: Callable[[Any, Data, Data | None, Limits], Any]
+    solve: Callable[[Any, Data, Data | None, Limits], Swept]
     result: Any
     example: dict[str, Any]
 
@@ -65,11 +64,11 @@ def sweep(request: sweeps.SweepRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     (solve,) = (each.solve for each in SWEEPS.values() if isinstance(request, each.request))
 
     def on(data: Data) -> Any:
-        check(spec, data, limits)
+        check(spec, chunk := Chunk.of(data), limits)
         _admit(request, spec, data, limits)
-        result = solve(request, data, _held_out(request, spec, data, limits), limits)
-        complete(result["best"], spec, data, limits)
-        return result
+        result, best = solve(request, data, _held_out(request, spec, data, limits), limits)
+        complete(best, spec, chunk, limits)
+        return result | {"best": best.document(0)}
 
     return with_data(request, [spec], limits, on)
 
@@ -111,7 +110,10 @@ def _held_out_table(
 
     if request.data is None:
         raise InvalidRequest("A held-out table needs a sweep of a table, in `data`.", "/data")
-    table, needs = open_table(source, FileOptions(), limits), needs_of([spec])
+    table, needs = (
+        open_table(source, FileOptions(missing=request.missing), limits),
+        needs_of([spec]),
+    )
     choice = match(table, request.columns, needs, data.feature_names, data.levels)
     if not choice.readings:
         named = (request.columns or ColumnChoice()).model_copy(update={"x": [*data.feature_names]})

@@ -1,14 +1,11 @@
-"""The linear entry points, called with a request's fields."""
+"""Short ways to ask the library for linear fits, and data to give it."""
 
 import numpy as np
 
-from fitwell.data import as_rows, make_data
-from fitwell.inference.document import Fields
+import fitwell
+from fitwell.data import make_data
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.models.linear.curve import read_curve
-from fitwell.operations import sweep as sweeps
-from fitwell.operations.kinds import KINDS
-from fitwell.specs.validate import validate
+from fitwell.operations.pipeline import fit_rows
 from tests.specs import linear_spec
 
 
@@ -20,32 +17,36 @@ def data(x, y, sample_weight=None, sigma=None):
     return make_data(array(x), array(y), array(sample_weight), array(sigma))
 
 
-def fit(kind, x, y, sample_weight=None, sigma=None, limits=DEFAULT_LIMITS, **options):
-    return solve(linear_spec(kind, **options), data(x, y, sample_weight, sigma), limits)
+def fit(kind, x, y, sample_weight=None, sigma=None, **options):
+    """The options are those of `linear_spec`."""
+    given = linear_spec(kind, **options).model_dump(exclude_unset=True)
+    return fitwell.fit(
+        kind, **_arrays(x=x, y=y, sample_weight=sample_weight, sigma=sigma), **given
+    ).response
 
 
 def solve(spec, rows, limits=DEFAULT_LIMITS):
-    return KINDS[spec.kind].solve(spec, rows, limits)
+    """For what no request can give: rows in partitions, or other limits."""
+    return fit_rows(spec, rows, limits)
 
 
-def sweep(over, x, y, values=None, sample_weight=None, limits=DEFAULT_LIMITS, **options):
+def sweep(over, x, y, values=None, sample_weight=None, **options):
     """`over` is the field that is swept, and a `validation` set is `Data`."""
     if (held := options.get("validation")) is not None:
-        options["validation"] = {"x": held.x, "y": held.y, "sample_weight": held.weights}
-    arrays = {"x": x, "y": y, "values": values, "sample_weight": sample_weight}
-    body = {name: array(member) for name, member in arrays.items()} | options
-    body.pop(over, None)
-    route = {"tau": "ridge", "mu": "lasso"}.get(over, over)
-    return sweeps.sweep(validate(sweeps.SWEEPS[route].request, body), limits)
+        options["validation"] = _arrays(x=held.x, y=held.y, sample_weight=held.weights)
+    options.pop(over, None)
+    arrays = _arrays(x=x, y=y, values=values, sample_weight=sample_weight)
+    return fitwell.sweep(
+        {"tau": "ridge", "mu": "lasso"}.get(over, over), **arrays, **options
+    ).response
 
 
-def curve(result):
-    model = result["model"]
-    return read_curve(Fields(model["curve"]), tuple(model["features"]), {}, DEFAULT_LIMITS)
+def _arrays(**fields):
+    return {name: array(values) for name, values in fields.items() if values is not None}
 
 
 def predict(result, x):
-    return curve(result).values(as_rows(array(x)))
+    return fitwell.predict(result["model"], x=array(x)).predictions
 
 
 def coefficients(result):

@@ -13,11 +13,6 @@ from statsmodels.stats.outliers_influence import OLSInfluence, variance_inflatio
 import fitwell
 from fitwell.data import make_data
 from fitwell.errors import DegenerateData, InvalidRequest
-from fitwell.limits import DEFAULT_LIMITS
-from fitwell.models.linear.design import design_for
-from fitwell.models.linear.factor import factor_rows
-from fitwell.models.linear.ols.fit import fit_many, ols_result
-from fitwell.specs.linear import OlsSpec
 from tests.models.linear.tables import in_our_order, ols, rows_of, table
 from tests.models.linear.test_terms import curve_of
 from tests.partitions import Partitioned
@@ -176,33 +171,3 @@ def test_bounds_agree_with_scipy_and_leave_the_others_their_errors():
     close(result["std_errors"], [np.nan, *rest.bse[1:]])
     close(result["f_statistic"], rest.fvalue)
     assert [warning["code"] for warning in result["warnings"]] == ["at_bound"]
-
-
-def same(a, b):
-    if isinstance(a, dict):
-        assert a.keys() == b.keys()
-        for key in a:
-            same(a[key], b[key])
-    elif isinstance(a, list | tuple):
-        for pair in zip(a, b, strict=True):
-            same(*pair)
-    elif isinstance(a, str | None):
-        assert a == b
-    else:
-        close(a, b, rtol=1e-10, atol=1e-13)
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"degree": 3}, {"fit_intercept": False}, {"terms": ["exp(x1)", "x2"]}], ids=str
-)
-def test_a_batch_gives_each_series_the_fit_of_the_general_route(options):
-    spec, series = OlsSpec(include=["residuals", "covariance"], **options), []
-    for seed, rows in enumerate([50, 30, 3, 40, 40, 40, 25]):
-        x, y = plain(rows, 2, seed)
-        x = {3: np.c_[x[:, 0], x[:, 0]], 4: np.round(x)}.get(seed, x)
-        weights = {5: {"sample_weight": abs(y)}, 6: {"sigma": abs(y)}}.get(seed, {})
-        series.append((make_data(x, y, **weights), {}))
-    results = fit_many(spec, series, DEFAULT_LIMITS, lambda result, _: result)
-    for (rows, _), result in zip(series, results, strict=True):
-        factor = factor_rows(rows, design_for(spec, rows, DEFAULT_LIMITS))
-        same(result, ols_result(spec, rows, factor, DEFAULT_LIMITS))

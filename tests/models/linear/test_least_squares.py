@@ -8,7 +8,8 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 from sklearn.preprocessing import PolynomialFeatures
 
-from tests.models.linear.calls import codes, coefficients, curve, fit, predict, regression, wiggle
+from fitwell.operations.models import load_model
+from tests.models.linear.calls import codes, coefficients, fit, predict, regression, wiggle
 from tests.models.linear.exact import Exact
 from tests.reference import digits
 
@@ -70,6 +71,10 @@ def test_many_rows_keep_their_digits(gap, noise):
     result = fit("ols", np.tile(x, (9000, 1)), np.tile(y, 9000))
     assert digits(coefficients(result), truth["coefficients"]) >= 9.5
     assert digits(result["mse"], truth["mse"]) >= 9.5
+
+
+def curve(result):
+    return load_model(result["model"])
 
 
 def test_an_exact_polynomial_is_returned_exactly():

@@ -44,7 +44,7 @@ def test_huber_with_a_category_agrees_with_scipy(fit_intercept):
     terms = ["age", "age^2", "jobclass"]
     options = {"terms": terms, "loss": "huber", "loss_scale": 25.0, "fit_intercept": fit_intercept}
     age, job = rows.x.T
-    design = np.c_[age, age * age, job, np.ones(rows.n)][:, : 3 + fit_intercept]
+    design = np.c_[age, age * age, job, np.ones(rows.n) if fit_intercept else 1 - job]
     peer = optimize.least_squares(
         lambda w: design @ w - rows.y,
         np.linalg.lstsq(design, rows.y)[0],
@@ -54,7 +54,7 @@ def test_huber_with_a_category_agrees_with_scipy(fit_intercept):
         **dict.fromkeys(["ftol", "xtol", "gtol"], 1e-15),
     )
     for source in (rows, Partitioned(rows, [2, 1000])):
-        close(ols(source, **options)["weights"], peer.x[:3])
+        close(ols(source, **options)["weights"][[0, 1, -1]], peer.x[:3])
 
 
 def test_a_robust_fit_follows_a_change_of_units():

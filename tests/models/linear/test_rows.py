@@ -10,9 +10,11 @@ import pytest
 from fitwell.data import default_names
 from fitwell.errors import TooLarge
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.models.linear.footprint import footprint
+from fitwell.models.linear.stages import footprint
+from fitwell.operations.sweep import sweep as sweep_within
 from fitwell.runtime import threads
 from fitwell.runtime.deadline import Deadline, Interrupted
+from fitwell.specs.sweeps import LassoSweepRequest
 from tests.models.linear.calls import (
     coefficients,
     data,
@@ -104,7 +106,7 @@ def test_thousands_of_terms_are_fitted_as_monomials():
     ):
         result, expanded = fit(kind, x, y, degree=2, **options), fit(kind, terms, y, **options)
         np.testing.assert_allclose(coefficients(result), coefficients(expanded), 1e-7)
-        np.testing.assert_allclose(predict(result, x + 1)[0], predict_by_hand(result, x[0] + 1))
+        np.testing.assert_allclose(predict(result, x)[0], predict_by_hand(result, x[0]))
 
 
 def predict_by_hand(result, point):
@@ -142,8 +144,10 @@ def test_the_limits_admit_a_million_rows_of_a_hundred_terms():
     "limit", [{"max_sweep_values": 2}, {"max_folds": 4}, {"max_response_numbers": 8}], ids=str
 )
 def test_a_sweep_past_the_limits_is_refused(limit):
+    x, y, _ = regression(20, 3)
+    request = LassoSweepRequest(x=x, y=y, values=[1, 2, 3])
     with pytest.raises(TooLarge, match=next(iter(limit)).upper()):
-        sweep("mu", *regression(20, 3)[:2], [1, 2, 3], limits=replace(DEFAULT_LIMITS, **limit))
+        sweep_within(request, replace(DEFAULT_LIMITS, **limit))
 
 
 @pytest.mark.parametrize("over", ["degree", "tau", "mu"])

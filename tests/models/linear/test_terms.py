@@ -20,7 +20,7 @@ from fitwell.inference.document import Fields
 from fitwell.limits import DEFAULT_LIMITS
 from fitwell.models.linear.curve import read_curve
 from fitwell.models.linear.design import design_of
-from fitwell.models.linear.ols.fit import fit_ols
+from fitwell.operations.pipeline import fit_rows
 from fitwell.specs.linear import OlsSpec
 from tests.models.linear.tables import in_our_order, ols, rows_of, table
 from tests.partitions import Partitioned
@@ -158,7 +158,7 @@ def test_a_thousand_levels_with_a_rare_first_one_give_the_fit_within_groups():
 def test_many_dependent_levels_count_in_full_against_the_limit():
     rows = rows_of(grouped().assign(k=lambda frame: frame.g), "y", ["g", "k"])
     with pytest.raises(TooLarge, match="nearly dependent"):
-        fit_ols(OlsSpec(), rows, replace(DEFAULT_LIMITS, max_cells=200))
+        fit_rows(OlsSpec(), rows, replace(DEFAULT_LIMITS, max_cells=200))
 
 
 @pytest.mark.parametrize(("terms", "limit"), [(["g"], "RANK"), (["g*h"], "TERMS")])
@@ -294,7 +294,7 @@ def test_degree_zero_is_the_weighted_mean(kind, options):
 def test_too_many_terms_are_refused_with_the_true_counts():
     x = np.random.default_rng(0).normal(size=(40, 12))
     with pytest.raises(TooLarge, match="12 terms and 40 rows"):
-        fit_ols(OlsSpec(), make_data(x, x[:, 0].copy()), replace(DEFAULT_LIMITS, max_rank=10))
+        fit_rows(OlsSpec(), make_data(x, x[:, 0].copy()), replace(DEFAULT_LIMITS, max_rank=10))
 
 
 def test_single_levels_are_terms_too():

@@ -1,6 +1,13 @@
-"""Linear fits: design → factor → solver.
+"""Linear fits. Each stage is one call of a kernel over all the series of a chunk.
 
-`design` says which columns there are, in a basis that is well conditioned on the data. `factor`
-reduces the rows to a small matrix. From that, `ols` finds least squares and its inference,
-`solvers` the penalised and bounded fits, and `selection` their penalties by cross-validation.
+    design          which columns there are, and a basis for them that suits the data
+    summaries       the rows, reduced to a Gram matrix
+    factoring       its Cholesky factor, or for a hard series a QR factor of the rows
+    least_squares   the solution, and its iterative refinement
+    solvers         the same under a penalty or bounds
+    influence       residuals, leverage, and the sandwiches of robust standard errors
+    report          the columns of the answer
+
+`ols` and `penalised` run these in turn, and `selection` chooses a penalty or a degree by
+cross-validation.
 """

@@ -4,12 +4,10 @@ from functools import partial
 
 from fitwell.models.kind import Kind
 from fitwell.models.linear.curve import read_curve
-from fitwell.models.linear.footprint import footprint
-from fitwell.models.linear.ols.fit import fit_many, fit_ols
-from fitwell.models.linear.ols.results import OlsFit
-from fitwell.models.linear.selection.fit import fit_many as fit_many_penalised
-from fitwell.models.linear.selection.fit import fit_penalised
-from fitwell.models.linear.selection.results import RidgeFit, SparseFit
+from fitwell.models.linear.ols import OlsPlan
+from fitwell.models.linear.penalised import PenalisedPlan
+from fitwell.models.linear.results import OlsFit, RidgeFit, SparseFit
+from fitwell.models.linear.stages import footprint
 from fitwell.specs.data import ClusteredData, CurveData
 from fitwell.specs.linear import OlsSpec
 from fitwell.specs.penalised import ElasticNetSpec, LassoSpec, RidgeSpec
@@ -19,18 +17,17 @@ EXAMPLE = {
     "y": [-2.1, -0.4, 0.5, 1.1, 0.9, 1.05, 1.0, 1.3, 2.2, 3.3, 5.1],
 }
 
-_linear = partial(Kind, read_curve=read_curve, footprint=footprint)
-_penalised = partial(_linear, data=CurveData, solve=fit_penalised, solve_many=fit_many_penalised)
+_linear = partial(Kind, solve=None, read_curve=read_curve, footprint=footprint)
+_penalised = partial(_linear, data=CurveData, plan=PenalisedPlan)
 
 KINDS = (
     _linear(
         "Ordinary least squares",
         OlsSpec,
         ClusteredData,
-        fit_ols,
-        OlsFit,
-        EXAMPLE | {"degree": 3},
-        solve_many=fit_many,
+        plan=OlsPlan,
+        result=OlsFit,
+        example=EXAMPLE | {"degree": 3},
     ),
     _penalised(
         "Ridge regression", RidgeSpec, result=RidgeFit, example=EXAMPLE | {"degree": 5, "tau": 0.1}

@@ -3,17 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fitwell.arrays import Array, Indices
+from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data, Rows
+from fitwell.models.linear.design import Design
+from fitwell.numerics.jit import INTS, MATRICES, MATRIX, VECTOR
 from fitwell.runtime.threads import parallel_map, spans
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]
+SERIES_ROWS = (MATRIX, VECTOR, VECTOR, INTS, INTS, MATRICES)
+"""The types of `Series.arrays`, the packed layout and the knots, which start a pass's kernel."""
+
 
 # A piece of this many numbers takes a few milliseconds.
 PIECE_CELLS = 2**19
@@ -21,6 +26,8 @@ PIECE_CELLS = 2**19
 WAVE_CELLS = 2**22
 # Multiplications in a piece of a matrix product: under a tenth of a second.
 _PIECE_PRODUCTS = 2**30
+# A series with up to this many rows × terms is read whole, and may share a pass with others.
+_SHORT_CELLS = 2**17
 
 
 class Readable(Protocol):
@@ -30,6 +37,61 @@ class Readable(Protocol):
     def n(self) -> int: ...
 
     def reduce(self, summarize: Callable[[Data], T], merge: Callable[[T, T], T]) -> T: ...
+
+
+@dataclass(slots=True)
+class Series:
+    """The rows of some series that share their passes: many short ones, or one of any length."""
+
+    design: Design
+    rows: Readable
+    edges: Indices
+    """Series i has the rows from `edges[i]` up to `edges[i + 1]`."""
+    arrays: tuple[Array, Array, Array, Indices] | None
+    """The design's variables, `y`, the weights and the edges, if the rows are read whole."""
+
+    @staticmethod
+    def of(design: Design, rows: Readable, edges: Indices | None = None) -> "Series":
+        edges = np.array([0, rows.n]) if edges is None else edges
+        if isinstance(rows, Data) and (len(edges) > 2 or is_short(design, len(rows.y))):
+            arrays = design.variables_of(rows), rows.y, or_empty(rows.weights), edges
+            return Series(design, rows, edges, arrays)
+        return Series(design, rows, edges, None)
+
+    def reduce(
+        self,
+        work: Callable[..., T],
+        arguments: tuple[Any, ...],
+        merge: Callable[[T, T], T],
+        width: int,
+        cells: int = 1,
+    ) -> T:
+        """One pass of `work(x, y, weights, edges, *arguments)`, which summarises each series.
+
+        A long series is given to it piece by piece, as in `over_rows`.
+        """
+        if self.arrays is not None:
+            return work(*self.arrays, *arguments)
+        on_piece = partial(_on_piece, self.design, work, arguments)
+        return over_rows(self.rows, on_piece, merge, width, cells)
+
+
+def is_short(design: Design, rows: Any) -> Any:
+    """Whether a series of so many rows is read whole. It takes an array of such counts too."""
+    return rows * design.layout.size <= _SHORT_CELLS
+
+
+def _on_piece(design: Design, work: Callable[..., T], arguments: tuple[Any, ...], data: Data) -> T:
+    x, edges = design.variables_of(data), np.array([0, data.n])
+    return work(x, data.y, or_empty(data.weights), edges, *arguments)
+
+
+def pieces_of(edges: Indices, step: int) -> list[tuple[slice, Indices]]:
+    """Spans of rows, each with its own edges. A lone series is cut into spans of `step` rows.
+    Several series are all short, and stay in one span."""
+    if len(edges) > 2:
+        return [(slice(None), edges)]
+    return [(span, np.array([0, span.stop - span.start])) for span in spans(edges.item(1), step)]
 
 
 def in_pieces(
@@ -50,6 +112,11 @@ def multiply(a: Array, b: Array, out: Array | None = None) -> Array:
     out = np.empty((len(a), b.shape[1])) if out is None else out
     parallel_map(lambda span: np.matmul(a, b[:, span], out=out[:, span]), spans(b.shape[1], step))
     return out
+
+
+def multiply_each(a: Array, b: Array) -> Array:
+    """a @ b for each series. Matrices that are large enough to need pieces come alone."""
+    return a @ b if a.shape[1] * b[0].size <= _PIECE_PRODUCTS else multiply(a[0], b[0])[None]
 
 
 def over_rows(

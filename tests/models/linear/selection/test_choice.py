@@ -8,7 +8,7 @@ from sklearn.linear_model import ElasticNet, Lasso, Ridge
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 import fitwell
-from fitwell.models.linear.solvers import screening
+from fitwell.models.linear.solvers import continuation
 from fitwell.operations.pipeline import fit_rows
 from tests.models.linear.calls import (
     along,
@@ -201,8 +201,8 @@ def test_large_folds_are_the_fits_of_their_rows(over, kind, shape):
 
 @pytest.mark.parametrize("options", [{}, {"nonnegative": True}, {"l1_ratio": 0.3}], ids=str)
 def test_a_screened_path_leaves_out_no_term(options, monkeypatch):
-    monkeypatch.setattr(screening, "_FEWEST", 2)  # so that most batches miss some, and go again
-    monkeypatch.setattr(screening, "_PER_TERM", 0)
+    monkeypatch.setattr(continuation, "_FEWEST", 2)  # so that most batches miss some, and go again
+    monkeypatch.setattr(continuation, "_PER_TERM", 0)
     x, y, _ = regression(100, 1500)
     values, held = np.geomspace(3000, 20, 40), data(x[:5], y[:5])
     for step in sweep("mu", x, y, values, validation=held, standardize=False, **options)["steps"]:

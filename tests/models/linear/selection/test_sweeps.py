@@ -8,7 +8,8 @@ from sklearn.linear_model import ElasticNet, LinearRegression, Ridge, enet_path,
 from sklearn.preprocessing import PolynomialFeatures
 
 from fitwell.errors import DegenerateData, InvalidRequest
-from fitwell.models.linear.selection.folds import shuffled_folds
+from fitwell.models.linear.selection.k_fold import shuffled_folds
+from fitwell.operations.models import load_model
 from tests.models.linear.calls import (
     along,
     coefficients,
@@ -130,7 +131,7 @@ def test_each_step_is_the_fit_at_its_value(over, shape):
         close(coefficients(step), coefficients(single))
         close(step["mse"], single["mse"], atol=1e-25)
         close(*(np.array([*r["condition_numbers"].values()], float) for r in (step, single)))
-        errors = (held[1] - predict(single, held[0])) ** 2
+        errors = (held[1] - load_model(single["model"]).curve.values(held[0])) ** 2
         close(step["validation_mse"], np.average(errors, weights=held[2]))
         assert step["nonzero"] == np.count_nonzero(single["weights"])
         assert step["max_abs_weight"] == abs(step["weights"]).max()

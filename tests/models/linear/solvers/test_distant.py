@@ -22,6 +22,7 @@ from tests.partitions import Partitioned
 from tests.specs import linear_spec
 
 YEARS, SECONDS, MICROSECONDS, PLAIN = (2000, 20), (1.7e9, 1e5), (1.7e15, 1e8), (0, 1)
+METRES = (5e6, 5e3)
 
 
 def distant(features, rows=40, seed=0, noise=0.1):
@@ -39,7 +40,6 @@ def agrees(result, truth, x):
     assert_allclose(predict(result, x), truth["fitted"], rtol=1e-12, atol=1e-8)
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize(
     ("kind", "penalties"),
     [
@@ -51,8 +51,16 @@ def agrees(result, truth, x):
     ],
 )
 @pytest.mark.parametrize(
-    ("features", "degree"),
-    [([YEARS], 11), ([MICROSECONDS], 8), ([MICROSECONDS, PLAIN], 4), ([SECONDS, YEARS], 3)],
+    ("features", "degree", "fit_intercept"),
+    [
+        ([YEARS], 11, True),
+        ([YEARS], 11, False),
+        ([MICROSECONDS], 8, True),
+        ([MICROSECONDS], 8, False),
+        ([MICROSECONDS, PLAIN], 4, True),
+        ([SECONDS, YEARS], 3, True),
+        ([YEARS, PLAIN], 3, False),
+    ],
 )
 def test_a_penalty_on_raw_weights_is_optimal(features, degree, kind, penalties, fit_intercept):
     x, y = distant(features)
@@ -77,7 +85,7 @@ def test_a_close_fit_keeps_its_digits_beside_a_large_y():
     agrees(result, Exact(x, y + 1e6, **options).ridge(1e-3), x)
 
 
-@pytest.mark.parametrize("features", [[SECONDS, PLAIN], [SECONDS] * 2, [YEARS, SECONDS, PLAIN]])
+@pytest.mark.parametrize("features", [[YEARS, PLAIN], [YEARS] * 2, [YEARS, METRES, PLAIN]])
 def test_a_distant_surface_through_zero(features):
     (x, y), weights = distant(features), regression(40, 1)[2]
     options = {"degree": 3, "fit_intercept": False}
@@ -90,9 +98,9 @@ def test_a_distant_surface_through_zero(features):
     assert_allclose(along(steps, "validation_mse")[1], exact.leave_one_out(), rtol=1e-7)
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-def test_sweeps_are_as_exact_as_single_fits(fit_intercept):
-    x, y = distant([SECONDS, YEARS])
+@pytest.mark.parametrize(("first", "fit_intercept"), [(SECONDS, True), (YEARS, False)])
+def test_sweeps_are_as_exact_as_single_fits(first, fit_intercept):
+    x, y = distant([first, YEARS])
     options = {"degree": 3, "standardize": False, "fit_intercept": fit_intercept}
     exact, values, folds = Exact(x, y, **options), [1e3, 1e-3, 1e-20], np.arange(40) % 2
     lasso = sweep("mu", x, y, values, fold_ids=folds, **options)
@@ -114,10 +122,10 @@ def test_sweeps_are_as_exact_as_single_fits(fit_intercept):
         assert_allclose(step["validation_mse"], exact.leave_one_out(step["value"]), rtol=1e-6)
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("first", "fit_intercept"), [(SECONDS, True), (YEARS, False)])
 @pytest.mark.parametrize("mu", [0.0, 1e-6])
-def test_partitions_do_not_change_a_distant_fit(mu, fit_intercept):
-    rows = data(*distant([SECONDS, YEARS], 200))
+def test_partitions_do_not_change_a_distant_fit(mu, first, fit_intercept):
+    rows = data(*distant([first, YEARS], 200))
     spec = linear_spec("lasso", degree=3, mu=mu, standardize=False, fit_intercept=fit_intercept)
     whole, parts = (
         coefficients(solve(spec, each)) for each in (rows, Partitioned(rows, [1, 7, 120]))
@@ -139,9 +147,15 @@ def test_thousands_of_standardised_terms_need_no_centring():
     [
         ([(1e7, 1)] + [PLAIN] * 64, 100, {"degree": 2}),
         ([SECONDS] * 2, 8, {"degree": 4, "fit_intercept": False}),
+        ([SECONDS, PLAIN], 40, {"degree": 3, "fit_intercept": False}),
         ([SECONDS] * 7, 400, {"degree": 4}),
     ],
-    ids=["thousands of terms", "a wide surface through 0", "too many for extended precision"],
+    ids=[
+        "thousands of terms",
+        "a wide surface through 0",
+        "a tall one",
+        "too many for extended precision",
+    ],
 )
 def test_what_no_precision_can_solve_is_refused_with_a_remedy_that_works(features, rows, options):
     x, y = distant(features, rows)

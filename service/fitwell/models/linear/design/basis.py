@@ -1,29 +1,46 @@
-"""The functions and units in which a fit is solved."""
+"""The functions and units in which a fit is solved.
 
+A polynomial has a Newton basis on Leja points, which is well conditioned on the data. Each node is
+the point where the product of the distances to the earlier nodes is greatest, which is partial
+pivoting on the Vandermonde matrix (Reichel, "Newton interpolation at Leja points", 1990). The nodes
+of a union of rows are chosen among those of its parts.
+
+A survey has one row for each variable: LOW, HIGH, MEAN, COUNT, then the nodes, then the square
+roots of their weights.
+"""
+
+import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitwell.arrays import Array, or_empty
+from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data
 from fitwell.errors import DegenerateData
 from fitwell.models.linear.design.conversion import expand_terms
 from fitwell.models.linear.design.design import Design
 from fitwell.models.linear.design.evaluation import functions_at
-from fitwell.models.linear.design.layout import LAYOUT, Layout
-from fitwell.models.linear.design.nodes import (
-    knots_about,
-    knots_at_zero,
-    merge_surveys,
-    place_knots,
-    survey_rows,
+from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, unpack
+from fitwell.numerics.jit import (
+    BOOL,
+    FLOAT,
+    INTS,
+    MATRICES,
+    MATRICES_OUT,
+    MATRIX,
+    MATRIX_OUT,
+    REORDER,
+    VECTOR,
+    VECTOR_OUT,
+    kernel,
 )
-from fitwell.models.linear.passes import Readable, over_rows
-from fitwell.numerics.jit import FLOAT, MATRIX, VECTOR
+from fitwell.numerics.simd import greater, lesser
+from fitwell.numerics.vectors import largest, matrix, unit_for, vector
 from fitwell.runtime.deadline import checkpoint
+
+LOW, HIGH, MEAN, COUNT, NODES = range(5)
 
 ROWS = (MATRIX, VECTOR, VECTOR, LAYOUT, MATRIX, FLOAT, FLOAT)
 """The types of `Basis.arguments`."""
@@ -34,10 +51,6 @@ class Basis:
     """Every unit is a power of two, by which the data are multiplied without rounding."""
 
     design: Design
-    centred: bool
-    """Whether the fits have an intercept."""
-    mixes_terms: bool
-    """Whether its functions differ from the terms by more than a shift."""
     knots: Array
     """Each block's node and scale."""
     units: Array
@@ -45,6 +58,11 @@ class Basis:
     y_unit: float = 1.0
     root_unit: float = 1.0
     """Of the square roots of the rows' weights."""
+
+    @property
+    def centred(self) -> bool:
+        """Whether the fits have an intercept."""
+        return self.design.intercept
 
     def arguments(self, data: Data) -> tuple[Array, Array, Array, Layout, Array, float, float]:
         """What the kernels that read rows start with. The weights are empty if there are none."""
@@ -73,22 +91,6 @@ class Basis:
             basis.units, basis.knots = units[:-2], knots_at_zero(layout, units)
         return basis
 
-    def about(self, origin: Array) -> tuple["Basis", Array]:
-        """See `knots_about`."""
-        knots, rest = knots_about(self.design.layout, self.knots, origin)
-        units = self.units, self.y_unit, self.root_unit
-        return Basis(self.design, self.centred, self.mixes_terms, knots, *units), rest
-
-    def on(self, rows: Readable, centred: bool) -> "Basis":
-        """One that suits these rows, in the same units."""
-        design = self.design.with_intercept(centred)
-        if design.mixes_terms:
-            knots = choose_basis(rows, design).knots
-        else:
-            knots = knots_at_zero(design.layout, self.units)
-        units = self.units, self.y_unit, self.root_unit
-        return Basis(design, centred, design.mixes_terms, knots, *units)
-
     def exact_expansions(self) -> Any:
         """Row t is the term of function t in this basis, as `Decimal`s of the current precision."""
         layout = self.design.layout
@@ -105,20 +107,155 @@ class Basis:
         return table
 
 
-def choose_basis(rows: Readable, design: Design) -> Basis:
-    """A polynomial's basis costs a pass, and a plane's does not."""
-    layout, variables = design.layout, len(design.features.names) + len(design.derived)
-    if layout.nested:
-        width = (design.top_power + 1) * variables
-        knots, units = place_knots(
-            over_rows(rows, partial(_survey, design), merge_surveys, width), layout
+class Bases(NamedTuple):
+    """The bases of several series: the arrays of a `Basis`, with a first axis for the series."""
+
+    design: Design
+    knots: Array
+    units: Array
+    y_unit: float = 1.0
+    root_unit: float = 1.0
+
+    @staticmethod
+    def of(basis: Basis) -> "Bases":
+        return Bases(
+            basis.design, basis.knots[None], basis.units[None], basis.y_unit, basis.root_unit
         )
-    else:
-        units = np.ones(variables)
-        knots = knots_at_zero(layout, units)
-    return Basis(design, design.intercept, design.mixes_terms, knots, units)
+
+    def at(self, series: int) -> Basis:
+        return Basis(
+            self.design, self.knots[series], self.units[series], self.y_unit, self.root_unit
+        )
+
+    def take(self, series: Indices) -> "Bases":
+        return self._replace(knots=self.knots[series], units=self.units[series])
 
 
-def _survey(design: Design, data: Data) -> Array:
-    x = design.variables_of(data)
-    return survey_rows(x, or_empty(data.weights), design.layout, design.intercept)
+def knots_at_zero(layout: Layout, units: Array) -> Array:
+    """The knots that make the basis functions the terms themselves, in these units."""
+    scales = np.where(layout.variable == NONE, 1.0, units[layout.variable])
+    return np.array([np.zeros(len(scales)), scales])
+
+
+def survey_series(x: Array, y: Array, weights: Array, edges: Indices, design: Design) -> Array:
+    """The survey of each series. One node more than the basis needs sets the last scale."""
+    surveys = np.zeros((len(edges) - 1, x.shape[1], NODES + 2 * (design.top_power + 1)))
+    _survey_each(x, weights, edges, design.layout.variable, design.intercept, surveys)
+    return surveys
+
+
+@kernel(VECTOR, VECTOR, VECTOR_OUT)
+def _choose(points: Array, roots: Array, survey: Array) -> None:
+    """Fill in the nodes of one variable. The first is a heavy point near the mean."""
+    wanted = (len(survey) - NODES) // 2
+    unit = unit_for(survey[HIGH] - survey[LOW])
+    score, mean = vector(len(points)), survey[MEAN]
+    for i in range(len(points)):
+        score[i] = roots[i] * (1.25 - abs(points[i] - mean) * unit)
+    best = 0
+    for node in range(wanted):
+        most = largest(score)
+        for i in range(len(points) if most > 0.0 else 0):
+            if score[i] == most:
+                best = i
+                break
+        chosen, factor = points[best], unit_for(most)
+        survey[NODES + node], survey[NODES + wanted + node] = chosen, roots[best]
+        if not node:
+            for i in range(len(points)):
+                score[i] = roots[i]
+        for i in range(len(points)):
+            score[i] = (score[i] * factor) * (abs(points[i] - chosen) * unit)
+
+
+@kernel(MATRIX, VECTOR, INTS, BOOL, MATRIX_OUT, fastmath=REORDER)
+def _survey(x: Array, weights: Array, variables: Indices, centred: bool, survey: Array) -> None:
+    """Unless `centred`, every function has a factor that is 0 at 0, where a node is of no use."""
+    count = len(x)
+    points, roots = vector(count), vector(count)
+    for variable in variables:
+        if variable == NONE or survey[variable, COUNT]:
+            continue
+        low, high, mean = math.inf, -math.inf, 0.0
+        for i in range(count):
+            points[i] = x[i, variable]
+        for i in range(count):
+            low, high = lesser(low, points[i]), greater(high, points[i])
+            mean += points[i]
+            roots[i] = math.sqrt(weights[i]) if len(weights) else 1.0
+        for i in range(0 if centred else count):
+            roots[i] *= math.sqrt(abs(points[i]))
+        row = survey[variable]
+        row[LOW], row[HIGH], row[COUNT] = low, high, count
+        row[MEAN] = greater(low, lesser(high, mean / count))
+        _choose(points, roots, row)
+
+
+@kernel(MATRIX, VECTOR, INTS, INTS, BOOL, MATRICES_OUT, allocates=False)
+def _survey_each(
+    x: Array, weights: Array, edges: Indices, variables: Indices, centred: bool, surveys: Array
+) -> None:
+    for s in range(len(surveys)):
+        a, b = edges[s], edges[s + 1]
+        _survey(x[a:b], weights[a:b], variables, centred, surveys[s])
+
+
+@kernel(MATRICES, MATRICES)
+def merge_surveys(a: Array, b: Array) -> Array:
+    """Join the surveys of two parts of one series."""
+    _, variables, width = a.shape
+    wanted = (width - NODES) // 2
+    survey = a.copy()
+    points, roots = vector(2 * wanted), vector(2 * wanted)
+    for variable in range(variables):
+        row, left, right = survey[0, variable], a[0, variable], b[0, variable]
+        if not left[COUNT]:
+            continue
+        row[LOW], row[HIGH] = lesser(left[LOW], right[LOW]), greater(left[HIGH], right[HIGH])
+        row[COUNT] = left[COUNT] + right[COUNT]
+        row[MEAN] = left[MEAN] + (right[MEAN] - left[MEAN]) * (right[COUNT] / row[COUNT])
+        for i in range(wanted):
+            points[i], points[wanted + i] = left[NODES + i], right[NODES + i]
+            roots[i], roots[wanted + i] = left[NODES + wanted + i], right[NODES + wanted + i]
+        _choose(points, roots, row)
+    return survey
+
+
+@kernel(MATRICES, INTS, MATRICES_OUT, MATRIX_OUT)
+def place_knots(surveys: Array, packed: Indices, knots: Array, units: Array) -> None:
+    """Fill in each block's node and scale, and each variable's unit, for each series.
+
+    A scale brings the basis function near 1 at the next node, which is where it is greatest.
+    """
+    layout, variables, wanted = unpack(packed), units.shape[1], (surveys.shape[2] - NODES) // 2
+    scales = matrix(variables, wanted)
+    for s in range(len(surveys)):
+        for variable in range(variables):
+            row = surveys[s, variable]
+            units[s, variable] = unit = unit_for(greater(-row[LOW], row[HIGH]))
+            spread = unit_for(row[HIGH] - row[LOW]) if row[HIGH] > row[LOW] else unit
+            for node in range(wanted - 1):
+                following, value = row[NODES + node + 1], 1.0
+                for earlier in range(node):
+                    value *= (following - row[NODES + earlier]) * scales[variable, earlier]
+                value *= following - row[NODES + node]
+                scales[variable, node] = unit_for(abs(value)) if value != 0.0 else spread
+        for block in range(len(layout.node)):
+            variable, node = layout.variable[block], layout.node[block]
+            if node != NONE:
+                knots[s, 0, block] = surveys[s, variable, NODES + node]
+                knots[s, 1, block] = scales[variable, node]
+            else:
+                knots[s, 1, block] = 1.0 if variable == NONE else units[s, variable]
+
+
+@kernel(LAYOUT, MATRIX_OUT, VECTOR_OUT, allocates=False)
+def move_knots(layout: Layout, knots: Array, origin: Array) -> None:
+    """Move the nodes to the `origin` of their columns, which they take over, if none has a child.
+
+    So a plane needs no survey: its nodes are the means, which the first pass finds anyway.
+    """
+    for block in range(0 if layout.nested else len(layout.node)):
+        if layout.node[block] != NONE:
+            knots[0, block] += origin[layout.first[block]] / knots[1, block]
+            origin[layout.first[block]] = 0.0

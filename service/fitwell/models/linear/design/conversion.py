@@ -9,11 +9,13 @@ The terms here are products of the variables times their `units`, so that none o
 The same shares hold for each level of a block with categories.
 """
 
+import numpy as np
+
 from fitwell.arrays import Array
 from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout
 from fitwell.numerics.double_double import add_product, exact_sum
-from fitwell.numerics.jit import MATRIX, REORDER, VECTOR, kernel, subroutine
-from fitwell.numerics.vectors import matrix, vector
+from fitwell.numerics.jit import MATRIX, MATRIX_OUT, REORDER, VECTOR, VECTOR_OUT, kernel, subroutine
+from fitwell.numerics.vectors import vector
 
 EXPANSION, HIGH, LOW = range(3)
 
@@ -41,9 +43,9 @@ def expand_terms(layout: Layout, knots: Array, units: Array, block: int, shares:
 _expand_terms = subroutine()(expand_terms)
 
 
-@kernel(LAYOUT, MATRIX, VECTOR)
-def tabulate(layout: Layout, knots: Array, units: Array) -> Array:
-    tables = matrix(3, len(layout.support))
+@subroutine()
+def tabulate(layout: Layout, knots: Array, units: Array, tables: Array) -> None:
+    """Fill in the tables, which start at zero."""
     high, low = tables[HIGH], tables[LOW]
     tables[EXPANSION, 0] = high[0] = 1.0
     for block in range(1, len(layout.first)):
@@ -57,13 +59,18 @@ def tabulate(layout: Layout, knots: Array, units: Array) -> Array:
             at, upper, lower = own + entry, high[parent + entry], low[parent + entry]
             high[at + step], low[at + step] = upper * scale, lower * scale
             high[at], low[at] = exact_sum(*add_product(high[at], low[at], upper, lower, shift, 0.0))
-    return tables
 
 
-@kernel(LAYOUT, VECTOR, MATRIX, fastmath=REORDER)
 def convert(layout: Layout, shares: Array, rows: Array) -> Array:
     """Rows of coefficients as weights, by HIGH. Or the other way, by EXPANSION."""
-    out = matrix(len(rows), layout.size)
+    out = np.zeros((len(rows), layout.size))
+    convert_into(layout, shares, rows, out)
+    return out
+
+
+@kernel(LAYOUT, VECTOR, MATRIX, MATRIX_OUT, allocates=False, fastmath=REORDER)
+def convert_into(layout: Layout, shares: Array, rows: Array, out: Array) -> None:
+    """Add what `convert` gives to `out`."""
     for row in range(len(rows)):
         for block in range(len(layout.first)):
             for level in range(layout.width[block]):
@@ -73,17 +80,17 @@ def convert(layout: Layout, shares: Array, rows: Array) -> Array:
                         out[row, layout.first[layout.support[entry]] + level] += (
                             shares[entry] * value
                         )
-    return out
 
 
-@kernel(LAYOUT, MATRIX, MATRIX, VECTOR)
-def exact_weights(layout: Layout, tables: Array, coefficients: Array, norms: Array) -> Array:
-    """One row of weights, from the high and low parts of its coefficients.
+@kernel(LAYOUT, MATRIX, MATRIX, VECTOR, VECTOR_OUT)
+def exact_weights(
+    layout: Layout, tables: Array, coefficients: Array, norms: Array, high: Array
+) -> None:
+    """Fill `high`, from zeros, with the weights that these high and low parts of coefficients give.
 
     `norms` are those of the functions after the constant, and of y.
     """
-    weights, low, parts = matrix(1, layout.size), vector(layout.size), vector(layout.size)
-    high = weights[0]
+    low, parts = vector(layout.size), vector(layout.size)
     for block in range(len(layout.first)):
         for level in range(layout.width[block]):
             function = layout.first[block] + level
@@ -101,4 +108,3 @@ def exact_weights(layout: Layout, tables: Array, coefficients: Array, norms: Arr
         high[t] += low[t]
         if abs(high[t]) < DOUBLE_DOUBLE_NOISE * parts[t]:
             high[t] = 0.0
-    return weights

@@ -9,9 +9,9 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Rows
-from fitwell.errors import DegenerateData, InvalidRequest, TooLarge, pointer_to
+from fitwell.errors import DegenerateData, InvalidRequest, TooLarge, pointer_to, row_name
 from fitwell.limits import Limits
-from fitwell.models.linear.design.layout import NONE, Layout, lay_out, plane_layout
+from fitwell.models.linear.design.layout import NONE, Layout, lay_out, pack, plane_layout
 from fitwell.models.linear.design.terms import (
     Block,
     Coding,
@@ -55,6 +55,10 @@ class Design:
     def count(self) -> int:
         """Of the columns, which a response calls its terms."""
         return self.layout.size - 1
+
+    @cached_property
+    def packed_layout(self) -> Indices:
+        return pack(self.layout)
 
     @cached_property
     def blocks(self) -> Sequence[Block]:
@@ -179,9 +183,10 @@ class Design:
         if not all_finite(variables.ravel()):
             row, column = np.argwhere(~np.isfinite(variables))[0].tolist()
             raise DegenerateData(
-                f"`{self.derived[column - data.x.shape[1]].text}` is undefined or infinite at the "
-                f"row of index {data.origin(row)}. Leave such rows out, or change the term.",
+                f"`{self.derived[column - data.x.shape[1]].text}` is undefined or infinite at "
+                f"{row_name(data.origin(row))}. Leave such rows out, or change the term.",
                 "/terms",
+                row=data.origin(row),
             )
         return variables
 

@@ -1,7 +1,8 @@
 """Exact leave-one-out errors.
 
 A row's held-out error is its residual divided by 1 − its leverage. Where that difference is
-lost in rounding, or the fits are not linear in `y`, the other rows are fitted again.
+lost in rounding, or the fits are not linear in `y`, the other rows are fitted again. Polynomials in
+one feature have a quicker way, which keeps a sweep up to a degree near n from refitting most rows.
 """
 
 from collections.abc import Callable
@@ -13,12 +14,11 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Rows
 from fitwell.models.linear.design import Basis
-from fitwell.models.linear.factor import Factor, factor_part
+from fitwell.models.linear.factor import Factor
+from fitwell.models.linear.factoring import factor_part
 from fitwell.models.linear.passes import Mask, Without, over_rows, positions
-from fitwell.models.linear.selection.complement import MOST_POINTS, polynomial_errors
-from fitwell.models.linear.selection.paths import DegreePath, Path, Smoother
-from fitwell.models.linear.selection.scores import Scores, score, tally
-from fitwell.models.linear.solvers.problem import Problem
+from fitwell.models.linear.selection.paths import DegreePath, Path, Scores, Smoother, score, tally
+from fitwell.models.linear.solvers.problem import PenalisedProblem
 from fitwell.runtime.deadline import checkpoint
 
 # 1 − leverage is used if it is this many times its error,
@@ -27,6 +27,13 @@ _MARGIN = 1e7
 _AMPLE = 1e-2
 # The closed form makes several arrays for each piece, which should stay in the cache.
 _ARRAYS = 4
+
+# The work of the quicker way grows with the cube of the points, so it takes at most this many.
+_MOST_POINTS = 200
+# Neighbours must differ in more than the last half of the digits of their distance from a centre,
+_LEAST_GAP = 1e-7
+# and the squares of the barycentric weights must stay inside float64.
+_WIDEST_LOG = 300.0
 
 
 class _Pass(NamedTuple):
@@ -37,7 +44,7 @@ class _Pass(NamedTuple):
     """and for each of them, the fits whose sums lack it."""
 
 
-def leave_one_out(rows: Rows, problem: Problem, path: Path) -> Scores:
+def leave_one_out(rows: Rows, problem: PenalisedProblem, path: Path) -> Scores:
     factor, smoother = problem.factor, path.smoother(problem)
     undefined = path.interpolating(factor, 0)
     if smoother is None:
@@ -62,14 +69,14 @@ def _from_complement(rows: Rows, factor: Factor, path: Path, missing: Mask) -> A
     """The errors of every row at once, for a polynomial in one feature."""
     if not (isinstance(path, DegreePath) and isinstance(rows, Data) and factor.basis.centred):
         return None
-    if rows.x.shape[1] > 1 or rows.n > MOST_POINTS or missing[:, path.degrees >= rows.n - 1].any():
+    if rows.x.shape[1] > 1 or rows.n > _MOST_POINTS or missing[:, path.degrees >= rows.n - 1].any():
         return None
     y = rows.y * factor.basis.y_unit - factor.y_mean
-    return polynomial_errors(rows.x[:, 0], y, factor.basis.weights(rows), path.degrees)
+    return _polynomial_errors(rows.x[:, 0], y, factor.basis.weights(rows), path.degrees)
 
 
 def _from_refits(
-    rows: Rows, problem: Problem, path: Path, left_out: Data, hard: Indices, missing: Mask
+    rows: Rows, problem: PenalisedProblem, path: Path, left_out: Data, hard: Indices, missing: Mask
 ) -> Array:
     whole, errors = problem.factor.basis, np.zeros(missing.shape)
     for row, position in enumerate(hard.tolist()):
@@ -131,3 +138,37 @@ def _closed_form(basis: Basis, known: _Known, data: Data) -> _Pass:
 @np.errstate(all="ignore")
 def _merge(a: _Pass, b: _Pass) -> _Pass:
     return _Pass(a.sums + b.sums, np.append(a.hard, b.hard), np.vstack([a.missing, b.missing]))
+
+
+def _polynomial_errors(x: Array, y: Array, weights: Array, degrees: Indices) -> Array | None:
+    """A row of held-out errors for each degree, or None if the points are too close for this.
+
+    1 − leverage is found without subtracting, from the vectors that the polynomials leave out.
+    Those orthogonal to every degree up to d are the barycentric weights of the points times a
+    polynomial of degree up to n − d − 2.
+    """
+    roots, gaps = np.sqrt(weights), x[:, None] - x
+    np.fill_diagonal(gaps, 1.0)
+    logs = -np.log(abs(gaps)).sum(axis=1) - np.log(roots)
+    shifted = x - x[logs.argmax()]
+    ordered = np.sort(shifted)
+    if not np.ptp(logs) < _WIDEST_LOG or (np.diff(ordered) < _LEAST_GAP * abs(ordered[1:])).any():
+        return None
+    start = np.sign(gaps).prod(axis=1) * np.exp(logs - logs.max())
+    vectors = _arnoldi(start, shifted / abs(shifted).max(), len(x) - 1 - int(degrees.min()))
+    last = np.maximum(len(x) - 2 - degrees, 0)
+    residuals = np.cumsum(vectors * (vectors @ (roots * y))[:, None], axis=0)[last]
+    errors: Array = residuals / np.cumsum(vectors * vectors, axis=0)[last] / roots
+    return errors
+
+
+def _arnoldi(vector: Array, x: Array, count: int) -> Array:
+    """Orthonormal rows that span `vector` times the polynomials of degree below `count`."""
+    vectors = np.empty((count, len(x)))
+    for row in range(count):
+        earlier = vectors[:row]
+        for _ in range(2):
+            vector -= earlier.dot(vector).dot(earlier)
+        vectors[row] = vector * vector.dot(vector) ** -0.5
+        vector = x * vectors[row]
+    return vectors

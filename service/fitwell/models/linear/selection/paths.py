@@ -1,6 +1,7 @@
-"""Families of fits along one hyperparameter, which can be made of any part of the rows."""
+"""Families of fits along one hyperparameter, which can be made of any part of the rows, and the
+mean and standard error of their held-out errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -10,10 +11,11 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data
 from fitwell.models.linear.design import Basis
-from fitwell.models.linear.factor import SAFE_INFLATION, Factor, Fits, ranked
-from fitwell.models.linear.ols.solve import least_norm
+from fitwell.models.linear.factor import SAFE_INFLATION, Estimates, Factor
+from fitwell.models.linear.factoring import ranked
+from fitwell.models.linear.least_squares import least_norm
 from fitwell.models.linear.passes import Mask, multiply
-from fitwell.models.linear.solvers.problem import Problem
+from fitwell.models.linear.solvers.problem import PenalisedProblem
 from fitwell.models.linear.solvers.solve import solve_path
 from fitwell.numerics.vectors import EPSILON
 
@@ -32,11 +34,11 @@ class Smoother(NamedTuple):
 
 
 class Path(Protocol):
-    def fits(self, problem: Problem) -> Fits: ...
+    def fits(self, problem: PenalisedProblem) -> Estimates: ...
 
     def only(self, wanted: Mask) -> "Path": ...
 
-    def smoother(self, problem: Problem) -> Smoother | None:
+    def smoother(self, problem: PenalisedProblem) -> Smoother | None:
         """None if the fits are not linear in `y`."""
 
     def interpolating(self, factor: Factor, spare: int) -> Mask:
@@ -53,21 +55,21 @@ class DegreePath:
     def only(self, wanted: Mask) -> "DegreePath":
         return DegreePath(self.degrees[wanted], self.counts[wanted])
 
-    def fits(self, problem: Problem) -> Fits:
+    def fits(self, problem: PenalisedProblem) -> Estimates:
         factor = problem.factor
         ranks, y = np.searchsorted(factor.pivots, self.counts), factor.columns[-1]
         parts = factor.functions * np.append(0.0, y)[:, None]
         parts[0, 0] = factor.y_mean
         coefficients = np.cumsum(parts, axis=0)[ranks]
         rss = factor.least_rss + np.append(np.cumsum((y * y)[::-1])[::-1], 0.0)[ranks]
-        fits = Fits(factor.to_weights(coefficients), coefficients, rss)
+        fits = Estimates(factor.to_weights(coefficients), coefficients, rss)
         for at in np.flatnonzero(ranks < self.counts):
             leading, size = factor.leading(int(self.degrees[at])), self.counts[at] + 1
             least = least_norm(leading, problem.deviations)
             fits.weights[at, :size], coefficients[at, :size] = least.weights, least.coefficients
         return fits
 
-    def smoother(self, problem: Problem) -> Smoother:
+    def smoother(self, problem: PenalisedProblem) -> Smoother:
         unfitted = problem.factor.pivots >= self.counts[:, None]
         return _smoother(problem.factor, None, unfitted.astype(np.float64))
 
@@ -85,11 +87,11 @@ class PenaltyPath:
     def only(self, wanted: Mask) -> "PenaltyPath":
         return PenaltyPath(self.taus[wanted], self.mus[wanted])
 
-    def fits(self, problem: Problem) -> Fits:
+    def fits(self, problem: PenalisedProblem) -> Estimates:
         return solve_path(problem, self.taus, self.mus)
 
-    def smoother(self, problem: Problem) -> Smoother | None:
-        if problem.bounded or self.mus.any():
+    def smoother(self, problem: PenalisedProblem) -> Smoother | None:
+        if problem.options.bounded or self.mus.any():
             return None
         if not self.taus.any():
             factor = ranked(problem.factor)
@@ -139,3 +141,45 @@ def _at_rows(factor: Factor, directions: Array) -> Array:
     values[:, 1:] += directions
     values /= factor.roots
     return values
+
+
+class Scores(NamedTuple):
+    """One for each fit, in the units of the basis. NaN where there is none."""
+
+    mse: Array
+    std_error: Array
+    training_mse: Array
+    """Of the fits that were scored, on their own rows, where those were made."""
+
+    def at(self, places: Indices) -> "Scores":
+        return Scores(*(part[places] for part in self))
+
+
+def joined(several: Sequence[Scores]) -> Scores:
+    return Scores(*np.concatenate(several, axis=1))
+
+
+def tally(squares: Array, weights: Array) -> Array:
+    """Σw, Σw·e² and Σw·e⁴ for each row of squared errors, which are overwritten."""
+    sums = np.empty((3, len(squares)))
+    sums[0], sums[1] = weights.sum(), squares @ weights
+    squares *= squares
+    sums[2] = squares @ weights
+    return sums
+
+
+def tally_errors(basis: Basis, coefficients: Array, data: Data) -> Array:
+    """The tally of the errors of each row of coefficients."""
+    errors = coefficients @ basis.at(data.x)
+    errors -= data.y * basis.y_unit
+    errors *= errors
+    return tally(errors, basis.weights(data))
+
+
+def score(sums: Array, groups: int, training_mse: Array | None = None) -> Scores:
+    """From the tally of so many groups: rows, or folds with their mean squared errors."""
+    mse = sums[1] / sums[0]
+    mse[~np.isfinite(mse)] = np.nan
+    variance = np.maximum(sums[2] / sums[0] - mse * mse, 0.0)
+    training_mse = np.full(len(mse), np.nan) if training_mse is None else training_mse
+    return Scores(mse, np.sqrt(variance / (groups - 1 or np.nan)), training_mse)

@@ -14,12 +14,16 @@ from fitwell.errors import DegenerateData, InvalidRequest
 from fitwell.limits import Limits
 from fitwell.models.linear.factor import Factor
 from fitwell.models.linear.passes import over_rows
-from fitwell.models.linear.selection.folds import Folds, forward_folds, given_folds, shuffled_folds
-from fitwell.models.linear.selection.k_fold import k_fold
+from fitwell.models.linear.selection.k_fold import (
+    Folds,
+    forward_folds,
+    given_folds,
+    k_fold,
+    shuffled_folds,
+)
 from fitwell.models.linear.selection.leave_one_out import leave_one_out
-from fitwell.models.linear.selection.paths import Path
-from fitwell.models.linear.selection.scores import Scores, score, tally_errors
-from fitwell.models.linear.solvers.problem import Problem
+from fitwell.models.linear.selection.paths import Path, Scores, score, tally_errors
+from fitwell.models.linear.solvers.problem import PenalisedProblem
 from fitwell.specs.penalised import HoldOutOptions
 from fitwell.specs.sweeps import SweepRequest
 
@@ -41,7 +45,7 @@ class Validator:
     """With neither this nor `folds`, each row is left out in turn."""
     sparse: bool = False
 
-    def scorer(self, problem: Problem) -> Scorer:
+    def scorer(self, problem: PenalisedProblem) -> Scorer:
         if self.held_out is not None:
             return partial(_on_held_out, self.held_out, problem)
         if self.folds is None:
@@ -128,7 +132,7 @@ def _given(labels: Indices, forward: bool, rows: Rows) -> Folds:
     return folds
 
 
-def _on_held_out(held_out: Data, problem: Problem, path: Path) -> Scores:
+def _on_held_out(held_out: Data, problem: PenalisedProblem, path: Path) -> Scores:
     basis, fits = problem.factor.basis, path.fits(problem)
     if held_out.weights is not None:
         basis = replace(basis, root_unit=1.0)

@@ -5,6 +5,7 @@ laid, is ill conditioned. So that change and the solve are made in decimal arith
 active-set method on the normal equations and the sweep operator (Goodnight, 1979).
 """
 
+import math
 from collections.abc import Callable
 from decimal import Context, Decimal, localcontext
 from typing import Any, NamedTuple, TypeAlias
@@ -13,10 +14,10 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.errors import DegenerateData
-from fitwell.models.linear.factor import Fits
-from fitwell.models.linear.solvers.active_set import CHANGES_PER_TERM
-from fitwell.models.linear.solvers.descent import Watch
-from fitwell.models.linear.solvers.kernels.tableau import MARGIN, PAST
+from fitwell.models.linear.factor import Estimates
+from fitwell.models.linear.passes import Mask
+from fitwell.models.linear.solvers.active_set import CHANGES_PER_TERM, MARGIN, PAST
+from fitwell.models.linear.solvers.continuation import Watch
 from fitwell.models.linear.solvers.penalty import (
     GREATEST_PENALTY,
     breakpoint_of,
@@ -25,12 +26,15 @@ from fitwell.models.linear.solvers.penalty import (
     side_of,
     steepest,
 )
-from fitwell.models.linear.solvers.precision import cancelled_digits
-from fitwell.models.linear.solvers.problem import Problem
+from fitwell.models.linear.solvers.problem import PenalisedProblem
 from fitwell.runtime.deadline import checkpoint
 
 # Arrays of `Decimal`, which NumPy does not type.
 Decimals: TypeAlias = Any
+
+# float64 keeps seven digits or more of weights whose terms cancel by up to this factor.
+_TOLERATED = 1e9
+_GREATEST = 1e300
 
 # Digits beyond those that cancel.
 _SPARE_DIGITS = 30
@@ -45,13 +49,68 @@ _MARGIN, _PAST = Decimal(MARGIN), Decimal(PAST)
 _exactly: Callable[[Array], Decimals] = np.frompyfunc(Decimal, 1, 1)
 
 
+def beyond_float64(
+    problem: PenalisedProblem,
+    thresholds: Array | float,
+    ridges: Array | float,
+    *,
+    cheap: bool = False,
+) -> Mask:
+    """The penalties that need extended precision. Refuses those that it cannot serve.
+
+    float64 gets the fit itself wrong only where the penalty is on the raw weights of a distant
+    feature. Elsewhere it costs the weights some digits, which are worth having if `cheap`.
+    """
+    factor = problem.factor
+    beyond: Mask = _by_penalty(problem, thresholds, ridges) > _TOLERATED
+    if beyond.any():
+        factor.require_distinct_powers(problem.options.standardize)
+        wanted = cheap or (not problem.options.standardize and factor.distant_feature() is not None)
+        wanted = wanted and factor.basis.design.mixes_terms
+        beyond &= wanted and (factor.dof == 0 or _by_data(problem) > _TOLERATED)
+    return beyond
+
+
+def cancelled_digits(problem: PenalisedProblem, threshold: float, ridge: float) -> int:
+    """A bound on those lost down to these penalties. Only they tell dependent terms apart."""
+    factor, lost = problem.factor, math.log10(_by_data(problem))
+    if len(factor.pivots) < factor.count:
+        l1 = problem.penalty.l1
+        lengths = factor.term_norms / np.where(l1 > 0.0, l1, problem.scales)
+        logs = np.log10(lengths[lengths > 0.0])
+        hold = max(math.sqrt(ridge), threshold / (factor.y_norm or math.inf)) or math.inf
+        lost += logs.max() - min(logs.min(), math.log10(hold))
+    return math.ceil(lost)
+
+
+def _by_data(problem: PenalisedProblem) -> float:
+    """The most that the terms of any fit can outweigh it."""
+    factor = problem.factor
+    slopes = factor.to_weights(factor.functions)[1:, 1:]
+    most = float((abs(slopes) @ factor.term_norms).max(initial=1.0))
+    return most if most < _GREATEST else _GREATEST
+
+
+def _by_penalty(
+    problem: PenalisedProblem, thresholds: Array | float, ridges: Array | float
+) -> Array:
+    """The same under each penalty, which at the optimum is no more than ‖y‖²."""
+    factor, penalty = problem.factor, problem.penalty
+    by_l1 = np.fmax.reduce(factor.term_norms / penalty.l1, initial=0.0) * (
+        factor.y_norm or math.inf
+    )
+    by_l2 = np.fmax.reduce(factor.term_norms / np.sqrt(penalty.l2), initial=0.0)
+    bounds: Array = np.atleast_1d(np.fmin(by_l1 / thresholds, by_l2 / np.sqrt(ridges)))
+    return bounds
+
+
 class Extended(NamedTuple):
-    fits: Fits
+    fits: Estimates
     changes: int
 
 
 def solve_extended(
-    problem: Problem, norms: Array, thresholds: Array, ridges: Array, watch: Watch = None
+    problem: PenalisedProblem, norms: Array, thresholds: Array, ridges: Array, watch: Watch = None
 ) -> Extended:
     """A fit for each pair of penalties. A term whose entry in `norms` is 0 stays at rest."""
     distinct = len(set(ridges.tolist()))
@@ -63,10 +122,10 @@ def solve_extended(
                 solver.start(ridge)
             solver.settle(Decimal(threshold), watch)
             fits.append(solver.fit())
-    return Extended(Fits(*map(np.concatenate, zip(*fits, strict=True))), solver.changes)
+    return Extended(Estimates(*map(np.concatenate, zip(*fits, strict=True))), solver.changes)
 
 
-def rank_extended(problem: Problem, norms: Array, ridge: float) -> Indices:
+def rank_extended(problem: PenalisedProblem, norms: Array, ridge: float) -> Indices:
     """As `ActiveSet.ranking`."""
     solver = _Solver(problem, norms, 0.0, ridge, 1)
     with localcontext(solver.context):
@@ -79,7 +138,7 @@ class _Solver:
     holds their weights and the others' correlations, were the threshold and the held weights 0."""
 
     def __init__(
-        self, problem: Problem, norms: Array, threshold: float, ridge: float, solves: int
+        self, problem: PenalisedProblem, norms: Array, threshold: float, ridge: float, solves: int
     ) -> None:
         """The penalties are the least to be solved for."""
         factor, terms = problem.factor, norms.nonzero()[0]
@@ -97,8 +156,7 @@ class _Solver:
         self._gram = np.zeros((len(terms) + 1,) * 2, object)
         with localcontext(self.context):
             self._expansions = factor.basis.exact_expansions()[1:]
-            constant = np.zeros(factor.rank) if factor.pinned is None else factor.pinned
-            functions = _exactly(np.vstack([constant, factor.columns[:-1]]))
+            functions = _exactly(np.vstack([np.zeros(factor.rank), factor.columns[:-1]]))
             columns = [_combine(shares, functions) for shares in self._expansions[terms]]
             y = _exactly(factor.columns[-1])
             if factor.refined is not None:
@@ -115,7 +173,7 @@ class _Solver:
         self._sides = np.zeros(len(diagonal), object)  # 0 for a held term
 
     def settle(self, threshold: Decimal, watch: Watch = None) -> None:
-        if not (threshold or self._problem.bounded):
+        if not (threshold or self._problem.options.bounded):
             for term in np.flatnonzero(self._sides == 0).tolist():
                 self._sweep(term, 1)
             self._weights = self._table[:-1, -1].copy()
@@ -159,7 +217,7 @@ class _Solver:
         entered |= dict.fromkeys(np.argsort(-np.array(nearness), kind="stable").tolist())
         return self._terms[list(entered)]
 
-    def fit(self) -> Fits:
+    def fit(self) -> Estimates:
         factor = self._problem.factor
         slopes = _exactly(self._problem.penalty.at_rest())
         slopes[self._terms] = self._weights
@@ -170,7 +228,7 @@ class _Solver:
         rest = self._columns[-1] - _combine(self._weights, self._columns)
         weights = np.array([[intercept, *slopes]], np.float64)
         rss = factor.least_rss + float(rest @ rest)
-        return Fits(weights, coefficients[None].astype(np.float64), np.array([rss]))
+        return Estimates(weights, coefficients[None].astype(np.float64), np.array([rss]))
 
     def _line(self) -> tuple[Decimals, Decimals]:
         """Active weights and other correlations are base + threshold·rate, on these sides."""

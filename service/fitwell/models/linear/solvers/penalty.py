@@ -10,10 +10,9 @@ the gradient of the smooth part. The functions below serve compiled code, and `D
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba.extending import register_jitable
 
 from fitwell.arrays import Array, Indices
-from fitwell.numerics.jit import VECTOR
+from fitwell.numerics.jit import VECTOR, jitable
 from fitwell.numerics.tuples import tuple_of
 
 Number: TypeAlias = Any
@@ -47,18 +46,18 @@ class Penalty(NamedTuple):
 PENALTY = tuple_of(Penalty, VECTOR, VECTOR, VECTOR, VECTOR)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def is_held(weight: Number, l1: Number, lower: Number, upper: Number) -> Number:
     return (weight == lower) | (weight == upper) | ((weight == 0) & (l1 > 0))
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def side_of(weight: Number, direction: Number) -> int:
     """The sign of a weight once it has moved a little in this direction."""
     return 1 if weight > 0 or (weight == 0 and direction > 0) else -1
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def next_kink(side: Number, direction: Number, l1: Number, lower: Number, upper: Number) -> Number:
     """Where a weight on this side of 0 stops, if it moves in this direction."""
     if direction > 0:
@@ -66,7 +65,7 @@ def next_kink(side: Number, direction: Number, l1: Number, lower: Number, upper:
     return 0 if l1 > 0 and lower < 0 < side else lower
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def steepest(
     correlation: Number, weight: Number, l1: Number, lower: Number, upper: Number
 ) -> Number:
@@ -77,7 +76,7 @@ def steepest(
     return down if weight > lower and down < 0 else 0
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def breakpoint_of(
     base: Number, rate: Number, side: Number, l1: Number, lower: Number, upper: Number
 ) -> Number:
@@ -85,7 +84,7 @@ def breakpoint_of(
     return (next_kink(side, -rate, l1, lower, upper) - base) / rate if rate != 0 else 0
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@jitable
 def release_of(
     base: Number, rate: Number, weight: Number, l1: Number, lower: Number, upper: Number
 ) -> Number:

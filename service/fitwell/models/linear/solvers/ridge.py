@@ -1,18 +1,27 @@
 """Ridge regression: by Cholesky where that is safe, and otherwise by a singular value
 decomposition, which serves every ridge at once."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
 from fitwell.arrays import Array
-from fitwell.models.linear.factor import NOTHING, SAFE_INFLATION, STEP_CELLS, Factor, Fits, row_gram
+from fitwell.models.linear.factor import NOTHING, SAFE_INFLATION, Estimates, Factor
+from fitwell.models.linear.factoring import STEP_CELLS, row_gram
 from fitwell.models.linear.passes import multiply
-from fitwell.models.linear.solvers.kernels.ridge import solve_ridge
+from fitwell.numerics.gram import gram_of
+from fitwell.numerics.jit import FLOAT, MATRIX, VECTOR, VECTOR_OUT, jitable, kernel, subroutine
 from fitwell.numerics.svd import MOST_SWEEPS, jacobi_sweep
+from fitwell.numerics.triangular import cholesky, invert_triangle
+from fitwell.numerics.vectors import add_multiple, dot, set_multiple, vector
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.threads import spans
+
+# Past this mean variance inflation factor the solution is corrected once, by what it leaves of
+# its equations. That is taken from the columns, and so wins back the digits that squaring lost.
+_WORTH_REFINING = 10.0
 
 # Up to this rank, Jacobi's method costs little more than LAPACK's overhead.
 _SMALL_RANK = 6
@@ -28,6 +37,18 @@ def lengths_of(factor: Factor) -> Array:
     return np.where(factor.term_norms > 0.0, factor.term_norms, 1.0)
 
 
+@jitable
+def bearable_inflation(rank: int) -> float:
+    """The most that the normal equations may lose."""
+    return SAFE_INFLATION if rank < _LARGE_RANK else _LARGE_INFLATION
+
+
+@jitable
+def prefers_dual(terms: int, rank: int) -> bool:
+    """Whether the system of the rows is so much smaller that it is the one to solve."""
+    return terms > 2 * rank > 0
+
+
 class Ridge:
     """Minimises ‖y − Fw‖² + ridge·Σ l2·w². Z is F with each column divided by √l2.
 
@@ -36,19 +57,20 @@ class Ridge:
 
     def __init__(self, factor: Factor, l2: Array) -> None:
         self._factor, self._l2 = factor, l2
-        self._inflation = SAFE_INFLATION if factor.rank < _LARGE_RANK else _LARGE_INFLATION
+        self._inflation = bearable_inflation(factor.rank)
 
-    def by_cholesky(self, ridge: float) -> Fits | None:
-        """None if that would lose too many digits."""
+    def by_dual(self, ridge: float) -> Estimates | None:
+        """Solve a wide design by Cholesky's method on its rows. None if that does not serve."""
         factor = self._factor
-        wide = factor.count > 2 * factor.rank > 0
-        if wide and not self._l2.all():
+        if not (prefers_dual(factor.count, factor.rank) and self._l2.all()):
             return None
-        dual = self.row_gram if wide else NOTHING
-        inflation, slopes, fitted = solve_ridge(factor.term_columns, self._l2, ridge, dual)
+        slopes, fitted = np.zeros((1, factor.count)), np.zeros((1, factor.rank))
+        inflation = solve_ridge(
+            factor.term_columns, self._l2, ridge, self.row_gram, slopes[0], fitted[0]
+        )
         return factor.complete(slopes, fitted) if inflation <= self._inflation else None
 
-    def fits(self, ridges: Array) -> Fits:
+    def fits(self, ridges: Array) -> Estimates:
         """From the decomposition. The factor must be ranked, unless `is_well_conditioned`."""
         (values, left, right), factor = self._svd, self._factor
         y = left @ factor.term_columns[-1]
@@ -149,7 +171,7 @@ class Ridge:
             rows = (self._columns / self._scales[:, None]).T
             left = np.eye(len(rows))
             # The eigenvectors save most rotations, but would bury rows that shrink steadily.
-            if len(rows) > _SMALL_RANK and not self._factor.basis.mixes_terms:
+            if len(rows) > _SMALL_RANK and not self._factor.basis.design.mixes_terms:
                 left = self._eigen[1]
                 rows = multiply(left, rows)
             values, left, right = _jacobi(np.ascontiguousarray(rows), left)
@@ -170,3 +192,58 @@ def _jacobi(rows: Array, left: Array) -> tuple[Array, Array, Array]:
             break
     values = np.maximum(np.hypot.reduce(rows, axis=1), np.finfo(float).tiny)
     return values, left, rows / values[:, None]
+
+
+@subroutine(allocates=True)
+def _invert(gram: Array) -> float:
+    """Leaves the inverse of Cholesky's triangle. Returns the sum of the variance inflation
+    factors, which bounds the loss of precision."""
+    norms = vector(len(gram))
+    for i in range(len(gram)):
+        norms[i] = math.sqrt(gram[i, i])
+    return invert_triangle(gram, norms) if cholesky(gram) else math.inf
+
+
+@subroutine(allocates=True)
+def _solve(inverse: Array, right: Array) -> Array:
+    out = vector(len(inverse))
+    for j in range(len(inverse)):
+        add_multiple(out[: j + 1], dot(inverse[j, : j + 1], right), inverse[j])
+    return out
+
+
+@kernel(MATRIX, VECTOR, FLOAT, MATRIX, VECTOR_OUT, VECTOR_OUT)
+def solve_ridge(
+    columns: Array, l2: Array, ridge: float, row_gram: Array, w: Array, fitted: Array
+) -> float:
+    """Minimise ‖y − Fw‖² + ridge·Σ l2·w². Fills in w, from zeros, and Fw. Returns the inflation.
+
+    It solves for w, unless `row_gram`, the matrix F·diag(1/l2)·Fᵀ, is given.
+    """
+    terms, rows, dual = len(l2), columns.shape[1], len(row_gram) > 0
+    rest, correlations = vector(rows), vector(terms)
+    gram = row_gram.copy() if dual else gram_of(columns[:terms])
+    for i in range(len(gram)):
+        gram[i, i] += ridge if dual else ridge * l2[i] if gram[i, i] > 0.0 else 1.0
+    inflation = _invert(gram)
+    set_multiple(rest, 1.0, columns[terms])
+    set_multiple(fitted, 1.0 if dual else 0.0, rest)
+    for step in range(2 if inflation > _WORTH_REFINING * len(gram) else 1):
+        if dual:
+            for t in range(terms if step else 0):
+                add_multiple(rest, -w[t], columns[t])
+            change = _solve(gram, rest)
+            for t in range(terms):
+                w[t] += dot(change, columns[t]) / l2[t]
+            add_multiple(fitted, -ridge, change)
+            set_multiple(rest, 1.0, fitted)
+        else:
+            for t in range(terms):
+                correlations[t] = dot(rest, columns[t]) - ridge * l2[t] * w[t]
+            change = _solve(gram, correlations)
+            add_multiple(w, 1.0, change)
+            for t in range(terms):
+                add_multiple(fitted, change[t], columns[t])
+            set_multiple(rest, 1.0, columns[terms])
+            add_multiple(rest, -1.0, fitted)
+    return inflation

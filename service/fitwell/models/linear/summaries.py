@@ -1,10 +1,23 @@
-"""The loops that reduce rows to a Gram matrix or a stack. `summaries` defines both."""
+"""The two summaries of rows that merge: a Gram matrix, and a stack.
+
+Their columns are the constant, the other basis functions and y, each less its `origin` and times
+the square root of the row's weight. A Gram matrix has the entries [i, j ≤ i]. A stack holds the
+rows themselves while they are fewer than the columns, and otherwise the triangle of their QR
+factorisation.
+
+The `extent` of the rows has the least (row 0) and greatest (row 1) of each variable, of y and of
+the weights. Row 0 ends with the sum of the logarithms of the weights.
+"""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fitwell.arrays import Array, Indices
+from fitwell.data import Data
+from fitwell.models.linear.design import Bases, Basis
 from fitwell.models.linear.design.basis import ROWS
 from fitwell.models.linear.design.evaluation import (
     BLOCK,
@@ -14,13 +27,15 @@ from fitwell.models.linear.design.evaluation import (
     scatter,
     transpose,
 )
-from fitwell.models.linear.design.layout import NONE, Layout
+from fitwell.models.linear.design.layout import NONE, Layout, unpack
+from fitwell.models.linear.passes import SERIES_ROWS, Readable, over_rows
 from fitwell.numerics.gram import add_gram
 from fitwell.numerics.jit import (
     BOOL,
     FLOAT,
     INT,
     INTS,
+    MATRICES_OUT,
     MATRIX,
     MATRIX_OUT,
     REORDER,
@@ -33,6 +48,96 @@ from fitwell.numerics.qr import update_qr
 from fitwell.numerics.simd import LANES, greater
 from fitwell.numerics.vectors import add_multiple, dot, extent, matrix, set_multiple, vector
 
+# A Gram matrix gives an RSS by subtraction, which keeps 10 digits down to this share of the parts.
+SOUND_RSS = 1e-5
+
+
+class Grams(NamedTuple):
+    """The first axis of each array is the series."""
+
+    matrix: Array
+    origin: Array
+    extent: Array
+
+
+class Stack(NamedTuple):
+    """The stack of one series."""
+
+    matrix: Array
+    origin: Array
+    extent: Array
+
+
+def grams_of(
+    x: Array, y: Array, weights: Array, edges: Indices, bases: Bases, centred: bool
+) -> Grams:
+    """The Gram matrix of each series, about its mean if `centred` and otherwise about zero."""
+    design, count = bases.design, len(edges) - 1
+    size, extent = design.layout.size + 1, np.empty((count, 2, x.shape[1] + 3))
+    grams = Grams(np.zeros((count, size, size)), np.zeros((count, size)), extent)
+    units = bases.y_unit, bases.root_unit
+    _gram_each(x, y, weights, edges, design.packed_layout, bases.knots, *units, centred, *grams)
+    return grams
+
+
+@np.errstate(all="ignore")
+def merge_grams(a: Grams, b: Grams) -> Grams:
+    """Join two parts of one series about the mean of both, so that no offset is squared (Chan,
+    Golub and LeVeque, 1983)."""
+    share = b.matrix.item(0) / (a.matrix.item(0) + b.matrix.item(0)) if b.matrix.item(0) else 0.0
+    origin = b.origin if share == 1.0 else a.origin + share * (b.origin - a.origin)
+    gram, other = a.matrix.copy(), b.matrix.copy()
+    move_origin(gram[0], a.origin[0], origin[0])
+    move_origin(other[0], b.origin[0], origin[0])
+    gram += other
+    extent = np.maximum(a.extent, b.extent)
+    extent[0, 0] = np.minimum(a.extent[0, 0], b.extent[0, 0])
+    extent[0, 0, -1] = a.extent[0, 0, -1] + b.extent[0, 0, -1]
+    return Grams(gram, origin, extent)
+
+
+def rss_from(grams: Grams, coefficients: Array) -> Array | None:
+    """The RSS on one series of each row of coefficients. None if a fit is too close for a Gram
+    matrix to tell."""
+    gram, origin = grams.matrix[0], grams.origin[0]
+    residuals = np.column_stack([coefficients, np.full(len(coefficients), -1.0)])
+    residuals[:, 0] = residuals[:, 1:] @ origin[1:] + coefficients[:, 0]
+    parts = (residuals * residuals) @ gram.diagonal()
+    rss: Array = 2.0 * np.einsum("ij,ij->i", residuals @ gram, residuals) - parts
+    return None if (rss < SOUND_RSS * parts).any() else rss
+
+
+def centred_rows(data: Data, basis: Basis) -> Stack:
+    """The stack of a wide design, which is its rows about their mean."""
+    return _stack_of(basis, np.zeros(basis.design.count + 2), basis.centred, data)
+
+
+def triangle_of(rows: Readable, basis: Basis, origin: Array) -> Array:
+    size = len(origin)
+    width = size + len(basis.design.derived)
+    return over_rows(rows, partial(_stack, basis, origin), _merge_stacks, width, size * size // 2)
+
+
+def _stack(basis: Basis, origin: Array, data: Data) -> Array:
+    return _stack_of(basis, origin.copy(), False, data).matrix
+
+
+def _stack_of(basis: Basis, origin: Array, follow: bool, data: Data) -> Stack:
+    # NumPy allocates huge pages, which a large stack fills much faster than a kernel's own.
+    size = len(origin)
+    stack = np.zeros((size, size)) if data.n >= size else np.empty((size, data.n))
+    return Stack(stack, origin, stack_rows(*basis.arguments(data), origin, follow, stack))
+
+
+def _merge_stacks(a: Array, b: Array) -> Array:
+    size = len(a)
+    if a.shape[1] == size:
+        triangle, rest = a.copy(), b.copy()
+    else:
+        triangle, rest = np.zeros((size, size)), np.hstack([a, b])
+    update_qr(triangle, rest, rest.shape[1])
+    return triangle
+
 
 @subroutine()
 def _widen(ranges: Array, column: int, values: Array) -> None:
@@ -40,12 +145,12 @@ def _widen(ranges: Array, column: int, values: Array) -> None:
     ranges[0, column], ranges[1, column] = low, high
 
 
-@subroutine(allocates=True)
-def _no_ranges(variables: int) -> Array:
-    ranges = matrix(2, variables + 3)
-    for column in range(variables + 2):
+@subroutine()
+def _clear(ranges: Array) -> None:
+    """Make this the extent of no rows."""
+    for column in range(ranges.shape[1] - 1):
         ranges[0, column], ranges[1, column] = math.inf, -math.inf
-    return ranges
+    ranges[0, -1] = ranges[1, -1] = 0.0
 
 
 @subroutine()
@@ -151,8 +256,8 @@ def _add_by_level(gram: Array, layout: Layout, values: Array, places: Indices, c
                 gram[np.uint64(max(p, q)), np.uint64(min(p, q))] += values[a, i] * values[b, i]
 
 
-@kernel(*ROWS, BOOL)
-def gram_rows(
+@kernel(*ROWS, BOOL, MATRIX_OUT, VECTOR_OUT, MATRIX_OUT)
+def _gram_rows(
     x: Array,
     y: Array,
     weights: Array,
@@ -161,28 +266,22 @@ def gram_rows(
     y_unit: float,
     root_unit: float,
     centred: bool,
-) -> tuple[Array, Array, Array]:
-    """The Gram matrix, its origin (near the mean if `centred`, else zero) and the extent."""
+    gram: Array,
+    origin: Array,
+    ranges: Array,
+) -> None:
+    """Fill in the Gram matrix of one series and its origin, which start at zero, and its extent."""
     blocks, width = len(layout.first) + 1, min(len(y), BLOCK)
     values, places = np.empty((blocks, width)), new_places(layout, width)
-    products, centres, old = matrix(blocks, blocks), vector(blocks), vector(blocks)
-    gram = products if layout.dense else matrix(layout.size + 1, layout.size + 1)
+    products = gram if layout.dense else matrix(blocks, blocks)
+    centres, old = origin if layout.dense else vector(blocks), vector(blocks)
     recent = products if layout.dense else matrix(len(gram), len(gram))
-    ranges, period = _no_ranges(x.shape[1]), width * (1 + gram.size // (8 * width))
+    period = width * (1 + gram.size // (8 * width))
+    _clear(ranges)
     for start in range(0, len(y), width):
         stop = min(start + width, len(y))
-        _load(
-            x[start:stop],
-            y[start:stop],
-            weights[start:stop],
-            layout,
-            knots,
-            y_unit,
-            root_unit,
-            values,
-            places,
-            ranges,
-        )
+        own_x, own_y, own_weights = x[start:stop], y[start:stop], weights[start:stop]
+        _load(own_x, own_y, own_weights, layout, knots, y_unit, root_unit, values, places, ranges)
         # Moving the origin visits the whole matrix, which with many levels is most of the work.
         follow = centred and (layout.dense or start == 0)
         set_multiple(old, 1.0, centres)
@@ -196,15 +295,34 @@ def gram_rows(
             for row in range(len(gram) if stop % period == 0 or stop == len(y) else 0):
                 add_multiple(gram[row, : row + 1], 1.0, recent[row])
                 recent[row, : row + 1] = 0.0
-    if layout.dense:
-        return gram, centres, ranges
-    origin = vector(len(gram))
-    for a in range(blocks):
+    for a in range(0 if layout.dense else blocks):
         for b in range(a + 1):
             if not (_has_levels(layout, a) or _has_levels(layout, b)):
                 p, q = places[a, 0], places[b, 0]
                 gram[max(p, q), min(p, q)], origin[p] = products[a, b], centres[a]
-    return gram, origin, ranges
+
+
+@kernel(*SERIES_ROWS, FLOAT, FLOAT, BOOL, MATRICES_OUT, MATRIX_OUT, MATRICES_OUT, allocates=False)
+def _gram_each(
+    x: Array,
+    y: Array,
+    weights: Array,
+    edges: Indices,
+    packed: Indices,
+    knots: Array,
+    y_unit: float,
+    root_unit: float,
+    centred: bool,
+    grams: Array,
+    origins: Array,
+    extents: Array,
+) -> None:
+    layout = unpack(packed)
+    for s in range(len(grams)):
+        a, b, summary = edges[s], edges[s + 1], (grams[s], origins[s], extents[s])
+        _gram_rows(
+            x[a:b], y[a:b], weights[a:b], layout, knots[s], y_unit, root_unit, centred, *summary
+        )
 
 
 @kernel(*ROWS, VECTOR_OUT, BOOL, MATRIX_OUT)
@@ -221,24 +339,15 @@ def stack_rows(
     stack: Array,
 ) -> Array:
     """Fill `stack`, and return the extent. `follow` sets `origin` to the mean of a wide design."""
-    ranges, tall = _no_ranges(x.shape[1]), len(y) >= len(stack)
+    ranges, tall = matrix(2, x.shape[1] + 3), len(y) >= len(stack)
+    _clear(ranges)
     width = min(-(-len(y) // LANES) * LANES, BLOCK) if tall else len(y)
     columns, places = np.empty((len(stack), width)) if tall else stack, new_places(layout, width)
     values = columns if layout.dense else np.empty((len(places), width))
     for start in range(0, len(y), width):
         stop = min(start + width, len(y))
-        _load(
-            x[start:stop],
-            y[start:stop],
-            weights[start:stop],
-            layout,
-            knots,
-            y_unit,
-            root_unit,
-            values,
-            places,
-            ranges,
-        )
+        own_x, own_y, own_weights = x[start:stop], y[start:stop], weights[start:stop]
+        _load(own_x, own_y, own_weights, layout, knots, y_unit, root_unit, values, places, ranges)
         if not layout.dense:
             scatter(values, places, stop - start, columns)
         _centre(columns, stop - start, origin, 0.0, follow, layout.category[:0])

@@ -14,12 +14,11 @@ from fitwell.errors import NotConverged
 from fitwell.limits import Limits
 from fitwell.models.iterative import listed_outliers
 from fitwell.models.linear.design import Basis
-from fitwell.models.linear.factor import Factor, Fits
-from fitwell.models.linear.factor.sizes import MEAN
-from fitwell.models.linear.ols.solve import least_norm
-from fitwell.models.linear.ols.uncertainty import Solved, Span
+from fitwell.models.linear.factor import MEAN, Estimates, Factor
+from fitwell.models.linear.least_squares import least_norm
 from fitwell.models.linear.passes import PIECE_CELLS, Mask
-from fitwell.models.linear.solvers.problem import build_problem
+from fitwell.models.linear.solvers.problem import pose_one, term_settings
+from fitwell.models.linear.uncertainty import Solved, Span
 from fitwell.models.mapped import mapped
 from fitwell.numerics.jit import kernel
 from fitwell.numerics.simd import padded
@@ -39,13 +38,15 @@ from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.linear import OlsSpec
 
 
-def robust_fit(spec: OlsSpec, rows: Rows, factor: Factor, start: Fits, limits: Limits) -> Solved:
+def robust_fit(
+    spec: OlsSpec, rows: Rows, factor: Factor, start: Estimates, limits: Limits
+) -> Solved:
     """`start` is the least-squares fit, within any bounds."""
     minimise = partial(_minimise, spec, rows, factor.basis, limits)
     mean = start.weights[0, 0] + start.weights[0, 1:] @ factor.term_means
     height = mean * math.sqrt(factor.weight)
     if spec.bounds or spec.nonnegative:
-        penalty = build_problem(factor, spec).penalty
+        penalty = pose_one(factor, term_settings(factor.basis.design, spec)).penalty
         return _within(minimise, factor, height, start.weights[0, 1:], penalty.lower, penalty.upper)
     # The orthonormal functions are the best conditioned parameters that there are.
     ends = np.full(factor.rank, math.inf)
@@ -65,7 +66,7 @@ def robust_fit(spec: OlsSpec, rows: Rows, factor: Factor, start: Fits, limits: L
         sizes=sizes,
         least_rss=found.solution.rss,
     )
-    span = Span(factor.functions, factor.to_weights(factor.functions), found.values[1:])
+    span = Span.of_one(factor.functions, factor.to_weights(factor.functions), found.values[1:])
     return found.solved(least_norm(fitted), None, span, found.covariance)
 
 
@@ -76,9 +77,10 @@ class _Minimum(NamedTuple):
     solution: Solution
     members: dict[str, Any]
 
-    def solved(self, fits: Fits, held: Mask | None, span: Span, covariance: Array) -> Solved:
-        found = self.solution.rank, self.solution.scatter, covariance, self.members
-        return Solved(fits, "levenberg-marquardt", held, span, *found)
+    def solved(self, fits: Estimates, held: Mask | None, span: Span, covariance: Array) -> Solved:
+        noise = self.solution.rank, np.array([self.solution.scatter])
+        members = self.members | {"solver": "levenberg-marquardt"}
+        return Solved(fits, span, *noise, held, covariance[None], members)
 
 
 def _within(
@@ -103,7 +105,7 @@ def _within(
         row[0] += found.values[0] * functions[0, 0]
     fits.rss[0], held = found.solution.rss, (slopes[0] == lower) | (slopes[0] == upper)
     free = np.append(True, ~held[terms])
-    span = Span(functions[free], weights[free], found.values[free][1:])
+    span = Span.of_one(functions[free], weights[free], found.values[free][1:])
     return found.solved(fits, held, span, found.covariance[free][:, free])
 
 
