@@ -793,6 +793,7 @@ class LineFit(Fit):
     peak_to_valley: float
     converged: bool
     iterations: int
+    alternatives: list[dict[str, float | NDArray[np.float64]]]
     loss_scale: float
     outliers: list[int]
     trace: list[TraceStep]
@@ -871,6 +872,7 @@ class PlaneFit(Fit):
     peak_to_valley: float
     converged: bool
     iterations: int
+    alternatives: list[dict[str, float | NDArray[np.float64]]]
     loss_scale: float
     outliers: list[int]
     trace: list[TraceStep]
@@ -951,6 +953,7 @@ class CircleFit(Fit):
     peak_to_valley: float
     converged: bool
     iterations: int
+    alternatives: list[dict[str, float | NDArray[np.float64]]]
     loss_scale: float
     outliers: list[int]
     trace: list[TraceStep]
@@ -1043,6 +1046,7 @@ class EllipseFit(Fit):
     peak_to_valley: float
     converged: bool
     iterations: int
+    alternatives: list[dict[str, float | NDArray[np.float64]]]
     loss_scale: float
     outliers: list[int]
     trace: list[TraceStep]
@@ -1125,6 +1129,7 @@ class SphereFit(Fit):
     peak_to_valley: float
     converged: bool
     iterations: int
+    alternatives: list[dict[str, float | NDArray[np.float64]]]
     loss_scale: float
     outliers: list[int]
     trace: list[TraceStep]
@@ -1157,6 +1162,8 @@ class CylinderRequest(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    direction: ArrayLike | None
+    """A nominal axis, as on a drawing. The fit returns the minimum that is nearest to it."""
     missing: Sequence[str | float | bool] | None
     """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
     the usual ones, such as `NA` in a text file. An empty cell is always missing."""
@@ -1203,6 +1210,7 @@ class CylinderFit(Fit):
     peak_to_valley: float
     converged: bool
     iterations: int
+    alternatives: list[dict[str, float | NDArray[np.float64]]]
     loss_scale: float
     outliers: list[int]
     trace: list[TraceStep]
@@ -2404,6 +2412,8 @@ class CylinderSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    direction: ArrayLike | None
+    """A nominal axis, as on a drawing. The fit returns the minimum that is nearest to it."""
 
 class Batch(Result):
     """The fits of many series."""
@@ -3025,6 +3035,8 @@ class CylinderFileSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    direction: ArrayLike | None
+    """A nominal axis, as on a drawing. The fit returns the minimum that is nearest to it."""
     missing: Sequence[str | float | bool] | None
     """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
     the usual ones, such as `NA` in a text file. An empty cell is always missing."""
@@ -3483,6 +3495,8 @@ class CylinderDatasetSpec(TypedDict, total=False):
     """The size of residual at which a robust loss takes over. Left out, it is estimated."""
     radius: float | None
     """Hold the radius at this value, and fit the rest."""
+    direction: ArrayLike | None
+    """A nominal axis, as on a drawing. The fit returns the minimum that is nearest to it."""
     missing: Sequence[str | float | bool] | None
     """The words or numbers that mean a missing value, such as `n.d.` or -999. They replace
     the usual ones, such as `NA` in a text file. An empty cell is always missing."""

@@ -8,7 +8,8 @@ from fitwell.data import Data, Rows
 from fitwell.limits import Limits
 from fitwell.numerics.jit import jitable
 from fitwell.optimize.problem import Problem
-from fitwell.optimize.robust.outliers import outliers
+from fitwell.optimize.robust.estimates import ProblemFitter, outlying_size
+from fitwell.optimize.robust.outliers import rows_beyond
 from fitwell.optimize.solution import Solution, TracePoint
 from fitwell.optimize.state import Stop
 from fitwell.specs.results import BestPoint, TraceStep
@@ -43,7 +44,8 @@ def best_point(names: Sequence[str], solution: Solution) -> BestPoint:
 
 
 def listed_outliers(problem: Problem, solution: Solution, rows: Rows, limits: Limits) -> list[int]:
-    found = outliers(problem, solution, rows)
+    size = outlying_size(ProblemFitter(problem, rows), solution)
+    found = rows_beyond(problem, solution.values, rows, size)
     limits.require("max_response_numbers", len(found), "outliers to return", "/loss")
     return list(found.tolist())
 

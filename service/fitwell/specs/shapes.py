@@ -1,11 +1,12 @@
 """The options of a shape's fit."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from fitwell.specs.base import Few, Positive
+from fitwell.specs.base import LISTED, Few, Positive
 from fitwell.specs.common import Robust, Spec
+from fitwell.specs.validate import conflict
 
 
 class ShapeSpec(Robust, Spec):
@@ -56,3 +57,11 @@ class CylinderSpec(RoundSpec):
     """Minimises the squared orthogonal distances of points from a cylinder."""
 
     kind: Literal["cylinder"] = "cylinder"
+    direction: Annotated[list[float], Field(min_length=3, max_length=3), LISTED] | None = None
+    """A nominal axis, as on a drawing. The fit returns the minimum that is nearest to it."""
+
+    @model_validator(mode="after")
+    def _direction_has_length(self) -> Self:
+        if self.direction is not None and not any(self.direction):
+            raise conflict("direction", "`direction` is all 0, so it points nowhere.")
+        return self

@@ -23,16 +23,9 @@ from fitwell.models.mapped import mapped
 from fitwell.numerics.jit import kernel
 from fitwell.numerics.simd import padded
 from fitwell.optimize.options import objective_for
-from fitwell.optimize.problem import MODEL_SIGNATURE, Objective, Options, Problem, model_of
-from fitwell.optimize.robust.estimates import (
-    needs_start,
-    pilot_objective,
-    robust_solution,
-    s_estimate,
-    trial_rows,
-)
+from fitwell.optimize.problem import MODEL_SIGNATURE, Options, Problem, model_of
+from fitwell.optimize.robust import estimates
 from fitwell.optimize.solution import Solution
-from fitwell.optimize.solve import solve
 from fitwell.runtime.memory import reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.linear import OlsSpec
@@ -132,7 +125,7 @@ def _minimise(
     box = np.append(-math.inf, lower)[first:], np.append(math.inf, upper)[first:]
     model = model_of(_linear_model, registers=1 + size, cost=2 * size)
     problem = Problem(model, objective, Options(), np.arange(size), *box)
-    solution = _solve(problem, design, start[first:].copy())
+    solution = estimates.robust_fit(estimates.ProblemFitter(problem, design), start[first:].copy())
     if not solution.converged:
         raise NotConverged(
             f"The fit under `{spec.loss}` loss did not settle. Give a larger `loss_scale`, or "
@@ -146,17 +139,6 @@ def _minimise(
         "outliers": listed_outliers(problem, solution, design, limits),
     }
     return _Minimum(values, covariance, solution, members)
-
-
-def _solve(problem: Problem, rows: Rows, start: Array) -> Solution:
-    def descend(objective: Objective, values: Array) -> Solution:
-        return solve(problem._replace(objective=objective), rows, values)
-
-    if not needs_start(problem.objective, len(start), rows.n):
-        return solve(problem, rows, start)
-    pilot, trial = descend(pilot_objective(problem.objective), start), trial_rows(problem, rows)
-    found = s_estimate(problem, trial, [pilot.values])
-    return robust_solution(problem, rows, trial, pilot, found, descend)[0]
 
 
 @kernel(*MODEL_SIGNATURE, allocates=False)

@@ -1,25 +1,28 @@
 """The cylinder: a circle in u and v, about an axis along w."""
 
 import math
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from fitwell.arrays import Array
+from fitwell.models.shapes import geometry, starts
 from fitwell.models.shapes.circle import radial_distances
-from fitwell.models.shapes.fitting import algebraic, pose
-from fitwell.models.shapes.fitting.curvature import centre_of, doubt_radius, straightness
-from fitwell.models.shapes.fitting.pose import CURVATURE, SHIFT_V, TURN_U, TURN_V, TURN_W
-from fitwell.models.shapes.fitting.shape import (
+from fitwell.models.shapes.geometry import (
+    AXES,
+    CURVATURE,
     DIMENSIONS_SIGNATURE,
+    NOMINAL,
+    SHIFT_V,
     START_SIGNATURE,
+    TURN_U,
+    TURN_V,
+    TURN_W,
     XYZ,
     Shape,
-    ShapeFit,
-    put_axis,
 )
+from fitwell.models.shapes.results import ShapeFit
 from fitwell.numerics.jit import kernel
 from fitwell.specs.results import Maybe
 
@@ -53,44 +56,50 @@ class CylinderFit(ShapeFit):
 def _start(points: Array, weights: Array, variant: int, values: Array) -> None:
     """A circle across a guess at the axis.
 
-    That is a principal axis, as for a long or a short cylinder; or the direction in which a fitted
-    quadric is straightest; or one of several that are spread over a hemisphere.
+    That is the request's `direction`; or a principal axis, as for a long or a short cylinder; or
+    the direction in which a fitted quadric is straightest; or one of several over a hemisphere.
     """
-    algebraic.principal_frame(points, weights, 2, values)
-    if variant < 3:
-        w = pose.triple(np.eye(3)[variant], 0)
+    nominal = geometry.triple(values, AXES + 6)
+    starts.principal_frame(points, weights, 2, values)
+    if variant == NOMINAL:
+        axes = geometry.axes_of(values)
+        w = (
+            geometry.inner(nominal, axes[0]),
+            geometry.inner(nominal, axes[1]),
+            geometry.inner(nominal, axes[2]),
+        )
+    elif variant < 3:
+        w = 1.0 * (variant == 0), 1.0 * (variant == 1), 1.0 * (variant == 2)
     elif variant == 3:
-        quadric = algebraic.fit_quadric(points, weights, values)
-        w = pose.triple(algebraic.eigenvectors(np.ascontiguousarray(quadric[:3, :3]))[0], 0)
+        quadric = starts.fit_quadric(points, weights, values)
+        w = geometry.triple(starts.eigenvectors(np.ascontiguousarray(quadric[:3, :3]))[0], 0)
     else:
         height, angle = (variant - _GUESSES + 0.5) / _GRID, variant * _GOLDEN_ANGLE
         ring = math.sqrt(1.0 - height * height)
         w = ring * math.cos(angle), ring * math.sin(angle), height
-    u, v = algebraic.across(w)
-    algebraic.set_axes(values, u, v, w)
-    algebraic.fit_round(points, weights, 2, values)
+    u, v = starts.across(w)
+    starts.set_axes(values, u, v, w)
+    starts.fit_round(points, weights, 2, values)
 
 
 @kernel(*DIMENSIONS_SIGNATURE, allocates=False)
 def _dimensions(values: Any, centroid: Array, out: Any) -> float:
-    axes = pose.axes_of(values)
-    centre, out[6], sign = centre_of(values, axes)
-    put_axis(out, centre, axes[2], pose.triple(centroid, 0), 3)
+    axes = geometry.axes_of(values)
+    centre, out[6], sign = geometry.centre_of(values, axes)
+    geometry.put_axis(out, centre, axes[2], geometry.triple(centroid, 0), 3)
     return sign
 
 
 CYLINDER = Shape(
-    "cylinder",
-    3,
-    (SHIFT_V, TURN_U, TURN_V, TURN_W, CURVATURE),
-    radial_distances,
-    _start,
-    _dimensions,
-    {"point": XYZ, "direction": XYZ, "radius": ()},
+    **geometry.round_shape("cylinder", "plane"),
+    coordinates=3,
+    free=(SHIFT_V, TURN_U, TURN_V, TURN_W, CURVATURE),
+    distances=radial_distances,
+    start=_start,
+    dimensions=_dimensions,
+    members={"point": XYZ, "direction": XYZ, "radius": ()},
     span=3,
     subset=5,
     variants=_GUESSES + _GRID,
     has_arc=True,
-    flaw=partial(straightness, "plane", "cylinder"),
-    doubt=doubt_radius,
 )

@@ -10,21 +10,25 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.shapes.fitting import algebraic, pose
-from fitwell.models.shapes.fitting.pose import CURVATURE, FORM, SCALE, SHIFT_V, TURN_W
-from fitwell.models.shapes.fitting.shape import (
+from fitwell.models.shapes import geometry, starts
+from fitwell.models.shapes.geometry import (
+    CURVATURE,
+    DEGENERACY_SIGNATURE,
     DIMENSIONS_SIGNATURE,
+    DOUBT_SIGNATURE,
+    FORM,
+    SCALE,
+    SHIFT_V,
     START_SIGNATURE,
+    TURN_W,
     XY,
     Shape,
-    ShapeFit,
-    put,
-    undetermined,
 )
+from fitwell.models.shapes.results import ShapeFit
 from fitwell.numerics.jit import kernel, subroutine
 from fitwell.numerics.simd import LANES, Lanes, anywhere, greater, splat, sqrt, where, write
 from fitwell.optimize.problem import MODEL_SIGNATURE
-from fitwell.specs.results import FitWarning, Maybe
+from fitwell.specs.results import Maybe
 
 # Semi-axes that differ by less than 3.5 standard errors leave the angle an error above this.
 _VAGUEST_ANGLE = 1.0 / 7.0
@@ -52,11 +56,12 @@ class EllipseFit(ShapeFit):
 
 @subroutine(forceinline=True)
 def _multiplier(level: Lanes, n1: Lanes, n2: Lanes, most: float, least: float) -> Lanes:
-    """The t at which the conic's nearest point is a way t·n/(1 + t·λ) from a point.
+    """The Lagrange multiplier t of the point on the conic that is nearest to a given one.
 
-    The conic's polynomial is `level` there, and half its gradient is n along the eigenvectors of
-    the eigenvalues λ. It falls steadily with t between its poles, so a bracket guards Newton's
-    method.
+    At the given point the conic's polynomial is `level`, and half its gradient has components n
+    along the eigenvectors, whose eigenvalues λ are `most` and `least`. The nearest point lies
+    t·n/(1 + t·λ) away along each. The polynomial there falls steadily with t between its poles, so
+    a bracket guards Newton's method.
     """
     low = splat(-1.0 / most if most > 0.0 else -1e150)
     high = splat(-1.0 / least if least < 0.0 else 1e150)
@@ -78,8 +83,8 @@ def _multiplier(level: Lanes, n1: Lanes, n2: Lanes, most: float, least: float) -
 def _distances(
     rows: Indices, values: Array, points: Array, start: int, count: int, _: bool, out: Array
 ) -> bool:
-    turns = pose.to_local(values, points[start : start + count], out)
-    a, b, c = pose.triple(values, CURVATURE)
+    turns = geometry.to_local(values, points[start : start + count], out)
+    a, b, c = geometry.triple(values, CURVATURE)
     half, angle = math.hypot(0.5 * (a - c), b), 0.5 * math.atan2(2.0 * b, a - c)
     most, least, cosine, sine = (
         0.5 * (a + c) + half,
@@ -88,7 +93,7 @@ def _distances(
         math.sin(angle),
     )
     for i in range(0, count, LANES):
-        local = u, v, w = pose.read_local(out, i)
+        local = u, v, w = geometry.read_local(out, i)
         nu, nv = a * u + b * v, b * u + c * v - 1.0
         n1, n2 = cosine * nu + sine * nv, cosine * nv - sine * nu
         # On an axis, deep inside, two points are nearest. A nudge chooses one.
@@ -98,25 +103,25 @@ def _distances(
         nu, nv, size = cosine * n1 - sine * n2, sine * n1 + cosine * n2, sqrt(n1 * n1 + n2 * n2)
         u, v, inverse = u - t * nu, v - t * nv, 1.0 / size
         write(out, 0, i, t * size)
-        pose.write_slope(out, rows[CURVATURE], i, 0.5 * inverse * u * u)
-        pose.write_slope(out, rows[FORM], i, inverse * u * v)
-        pose.write_slope(out, rows[FORM + 1], i, 0.5 * inverse * v * v)
-        pose.write_slopes(out, rows, i, values, turns, local, (inverse * nu, inverse * nv, w))
+        geometry.write_slope(out, rows[CURVATURE], i, 0.5 * inverse * u * u)
+        geometry.write_slope(out, rows[FORM], i, inverse * u * v)
+        geometry.write_slope(out, rows[FORM + 1], i, 0.5 * inverse * v * v)
+        geometry.write_slopes(out, rows, i, values, turns, local, (inverse * nu, inverse * nv, w))
     return True
 
 
 @kernel(*START_SIGNATURE)
 def _start(points: Array, weights: Array, _: int, values: Array) -> None:
-    algebraic.principal_frame(points, weights, 1, values)
-    algebraic.move_onto(algebraic.fit_quadric(points, weights, values), points, values)
+    starts.principal_frame(points, weights, 1, values)
+    starts.move_onto(starts.fit_quadric(points, weights, values), points, values)
 
 
 @kernel(*DIMENSIONS_SIGNATURE, allocates=False)
 def _dimensions(values: Any, _: Array, out: Any) -> float:
-    sign, axes = math.copysign(1.0, values[CURVATURE].real), pose.axes_of(values)
-    a, b, c = pose.triple(values, CURVATURE)
+    sign, axes = math.copysign(1.0, values[CURVATURE].real), geometry.axes_of(values)
+    a, b, c = geometry.triple(values, CURVATURE)
     determinant = a * c - b * b + 1e-150  # a trace may pass through a parabola
-    put(out, 0, pose.place(values, axes, (-b / determinant, a / determinant, 0j)), 2)
+    geometry.put(out, 0, geometry.place(values, axes, (-b / determinant, a / determinant, 0j)), 2)
     a, b, c = sign * a, sign * b, sign * c
     most = 0.5 * (a + c) + cmath.sqrt((0.5 * (a - c)) ** 2 + b * b + 1e-32 * a.real**2) + 1e-150
     unit = 1.0 / values[SCALE].real
@@ -134,41 +139,38 @@ def _dimensions(values: Any, _: Array, out: Any) -> float:
     return sign
 
 
-def _flaw(values: Array, least: float) -> str | None:
-    a, b, c = values[CURVATURE : CURVATURE + 3].tolist()
-    if a * c - b * b > 1e4 * max(least, 1e-16) * max(a * a, c * c, 1.0):
-        return None
-    return (
-        "A parabola or a hyperbola fits `points` better than any ellipse does. Add points from "
-        "further around the ellipse."
-    )
+@kernel(*DEGENERACY_SIGNATURE, allocates=False, brief=True)
+def _is_open(values: Array, rounding: float) -> bool:
+    a, b, c = geometry.triple(values, CURVATURE)
+    return not a * c - b * b > 1e4 * max(rounding, 1e-16) * max(a * a, c * c, 1.0)
 
 
-def _doubt(fit: Any) -> FitWarning | None:
-    (major, minor), errors = fit["semi_axes"], fit["std_errors"]
-    if 3.0 * errors["semi_axes"][0] > major:
-        return undetermined(
-            "The points cover too little of the ellipse to determine `semi_axes`: a parabola fits "
-            "about as well. Add points from further around it."
-        )
-    if errors["angle"] > _VAGUEST_ANGLE or major - minor < 1e-9 * major:
-        return undetermined(
-            "The points do not tell the ellipse from a circle, so `angle` means nothing. "
-            "Fit a circle instead."
-        )
-    return None
+@kernel(*DOUBT_SIGNATURE, allocates=False)
+def _doubt(estimates: Array, errors: Array, _: int) -> int:
+    major, minor, major_error, angle_error = estimates[2], estimates[3], errors[2], errors[4]
+    if 3.0 * major_error > major:
+        return 1
+    return 2 if angle_error > _VAGUEST_ANGLE or major - minor < 1e-9 * major else 0
 
 
 ELLIPSE = Shape(
     "ellipse",
-    2,
-    (SHIFT_V, TURN_W, CURVATURE, FORM, FORM + 1),
-    _distances,
-    _start,
-    _dimensions,
-    {"center": XY, "semi_axes": ("major", "minor"), "angle": ()},
+    coordinates=2,
+    free=(SHIFT_V, TURN_W, CURVATURE, FORM, FORM + 1),
+    distances=_distances,
+    start=_start,
+    dimensions=_dimensions,
+    members={"center": XY, "semi_axes": ("major", "minor"), "angle": ()},
     span=2,
     subset=5,
-    flaw=_flaw,
+    is_degenerate=_is_open,
+    degeneracy="A parabola or a hyperbola fits `points` better than any ellipse does. Add points "
+    "from further around the ellipse.",
     doubt=_doubt,
+    doubts=(
+        "The points cover too little of the ellipse to determine `semi_axes`: a parabola fits "
+        "about as well. Add points from further around it.",
+        "The points do not tell the ellipse from a circle, so `angle` means nothing. "
+        "Fit a circle instead.",
+    ),
 )

@@ -1,30 +1,34 @@
 """Lines and planes. The points' principal axes are their least-squares fit, and so their start."""
 
 import math
+from functools import partial
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.shapes.fitting import pose
-from fitwell.models.shapes.fitting.algebraic import principal_frame
-from fitwell.models.shapes.fitting.pose import SHIFT_V, SHIFT_W, TURN_U, TURN_V, TURN_W
-from fitwell.models.shapes.fitting.shape import (
+from fitwell.models.shapes import geometry
+from fitwell.models.shapes.geometry import (
     DIMENSIONS_SIGNATURE,
+    DOUBT_SIGNATURE,
+    PARAMETERS,
+    SHIFT_V,
+    SHIFT_W,
     START_SIGNATURE,
+    TURN_U,
+    TURN_V,
+    TURN_W,
     XY,
     XYZ,
     Shape,
-    ShapeFit,
-    orientation,
-    put,
-    put_axis,
-    undetermined,
 )
+from fitwell.models.shapes.results import ShapeFit
+from fitwell.models.shapes.starts import principal_frame
 from fitwell.numerics.jit import kernel
 from fitwell.numerics.simd import LANES, splat, write
+from fitwell.numerics.vectors import dot
 from fitwell.optimize.problem import MODEL_SIGNATURE
-from fitwell.specs.results import FitWarning, Maybe
+from fitwell.specs.results import Maybe
 
 
 class LineErrors(TypedDict):
@@ -68,11 +72,11 @@ def _heights(
     rows: Indices, values: Array, points: Array, start: int, count: int, _: bool, out: Array
 ) -> bool:
     """From a plane, or from a line in 2-D, the distance is v."""
-    turns, zero = pose.to_local(values, points[start : start + count], out), splat(0.0)
+    turns, zero = geometry.to_local(values, points[start : start + count], out), splat(0.0)
     for i in range(0, count, LANES):
-        local = pose.read_local(out, i)
+        local = geometry.read_local(out, i)
         write(out, 0, i, local[1])
-        pose.write_slopes(out, rows, i, values, turns, local, (zero, splat(1.0), zero))
+        geometry.write_slopes(out, rows, i, values, turns, local, (zero, splat(1.0), zero))
     return True
 
 
@@ -81,14 +85,14 @@ def _offsets(
     rows: Indices, values: Array, points: Array, start: int, count: int, _: bool, out: Array
 ) -> bool:
     """From a line in space, the offset is (v, w)."""
-    turns, zero = pose.to_local(values, points[start : start + count], out), splat(0.0)
+    turns, zero = geometry.to_local(values, points[start : start + count], out), splat(0.0)
     for i in range(0, count, LANES):
-        local = pose.read_local(out, i)
-        distance, cosine, sine = pose.polar(local[1], local[2])
+        local = geometry.read_local(out, i)
+        distance, cosine, sine = geometry.polar(local[1], local[2])
         write(out, 0, i, distance)
-        pose.write_slopes(out, rows, i, values, turns, local, (zero, cosine, sine))
-        pose.write_slopes(
-            out, rows[pose.PARAMETERS :], i, values, turns, local, (zero, -sine, cosine)
+        geometry.write_slopes(out, rows, i, values, turns, local, (zero, cosine, sine))
+        geometry.write_slopes(
+            out, rows[PARAMETERS:], i, values, turns, local, (zero, -sine, cosine)
         )
     return True
 
@@ -100,68 +104,63 @@ def _start(points: Array, weights: Array, _: int, values: Array) -> None:
 
 @kernel(*DIMENSIONS_SIGNATURE, allocates=False)
 def _line(values: Any, centroid: Array, out: Any) -> float:
-    axes, width = pose.axes_of(values), len(out) // 2
-    through = pose.place(values, axes, (0j, 0j, 0j))
-    sign = put_axis(out, through, axes[0], pose.triple(centroid, 0), width)
-    return 1.0 if width == 3 else sign * math.copysign(1.0, pose.cross(axes[0], axes[1])[2].real)
+    axes, width = geometry.axes_of(values), len(out) // 2
+    through = geometry.place(values, axes, (0j, 0j, 0j))
+    sign = geometry.put_axis(out, through, axes[0], geometry.triple(centroid, 0), width)
+    return (
+        1.0 if width == 3 else sign * math.copysign(1.0, geometry.cross(axes[0], axes[1])[2].real)
+    )
 
 
 @kernel(*DIMENSIONS_SIGNATURE, allocates=False)
 def _plane(values: Any, centroid: Array, out: Any) -> float:
-    axes, middle = pose.axes_of(values), pose.triple(centroid, 0)
-    height = pose.inner(pose.plus(middle, -1.0, pose.place(values, axes, (0j, 0j, 0j))), axes[1])
-    put(out, 0, pose.plus(middle, -height, axes[1]), 3)
-    put(out, 3, pose.times(orientation(axes[1]), axes[1]), 3)
-    return orientation(axes[1])
+    axes, middle = geometry.axes_of(values), geometry.triple(centroid, 0)
+    height = geometry.inner(
+        geometry.plus(middle, -1.0, geometry.place(values, axes, (0j, 0j, 0j))), axes[1]
+    )
+    geometry.put(out, 0, geometry.plus(middle, -height, axes[1]), 3)
+    geometry.put(out, 3, geometry.times(geometry.orientation(axes[1]), axes[1]), 3)
+    return geometry.orientation(axes[1])
 
 
-def _doubt(fit: Any) -> FitWarning | None:
+@kernel(*DOUBT_SIGNATURE, allocates=False)
+def _doubt(_: Array, errors: Array, dof: int) -> int:
     """A direction's variance is that of the points across the shape over n times that along it."""
-    member = "normal" if "normal" in fit else "direction"
-    turning = math.hypot(*fit["std_errors"][member])
-    if not turning * turning * fit["dof"] > (
-        1.0 if len(fit[member]) == 3 and member == "direction" else 0.5
-    ):
-        return None
-    return undetermined(
-        f"The points scatter across the {fit['kind']} nearly as far as along it, so they hardly "
+    turning = errors[len(errors) // 2 :]
+    return int(dot(turning, turning) * dof > 0.5)
+
+
+@kernel(*DOUBT_SIGNATURE, allocates=False)
+def _doubt_in_space(estimates: Array, errors: Array, dof: int) -> int:
+    """Each point gives a line in space two degrees of freedom."""
+    return _doubt(estimates, errors, dof // 2)
+
+
+def _flat(name: str, member: str, parts: tuple[str, ...], **fields: Any) -> Shape:
+    message = (
+        f"The points scatter across the {name} nearly as far as along it, so they hardly "
         f"determine `{member}`, and its standard errors are too small."
     )
+    members = {"point": parts, member: parts}
+    return Shape(name, len(parts), start=_start, members=members, doubts=(message,), **fields)
 
 
-LINE = Shape(
-    "line",
-    2,
-    (SHIFT_V, TURN_W),
-    _heights,
-    _start,
-    _line,
-    {"point": XY, "direction": XY},
-    span=1,
-    subset=2,
-    doubt=_doubt,
-)
-LINE_IN_SPACE = Shape(
-    "line",
-    3,
-    (SHIFT_V, SHIFT_W, TURN_V, TURN_W),
-    _offsets,
-    _start,
-    _line,
-    {"point": XYZ, "direction": XYZ},
-    span=1,
-    subset=2,
+_a_line = partial(_flat, "line", "direction", dimensions=_line, span=1, subset=2)
+LINE = _a_line(XY, free=(SHIFT_V, TURN_W), distances=_heights, doubt=_doubt)
+LINE_IN_SPACE = _a_line(
+    XYZ,
+    free=(SHIFT_V, SHIFT_W, TURN_V, TURN_W),
+    distances=_offsets,
+    doubt=_doubt_in_space,
     components=2,
-    doubt=_doubt,
 )
-PLANE = Shape(
+PLANE = _flat(
     "plane",
-    3,
-    (SHIFT_V, TURN_U, TURN_W),
-    _heights,
-    _start,
-    _plane,
-    {"point": XYZ, "normal": XYZ},
+    "normal",
+    XYZ,
+    free=(SHIFT_V, TURN_U, TURN_W),
+    distances=_heights,
+    dimensions=_plane,
     span=2,
     subset=3,
     doubt=_doubt,

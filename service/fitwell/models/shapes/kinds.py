@@ -5,8 +5,8 @@ from typing import Any
 
 from fitwell.models.kind import Kind
 from fitwell.models.shapes import circle, cylinder, ellipse, flat, sphere
-from fitwell.models.shapes.fitting.batch import fit_many, fit_one
-from fitwell.models.shapes.fitting.shape import Shape
+from fitwell.models.shapes.fit import plan_shapes
+from fitwell.models.shapes.geometry import Shape
 from fitwell.specs import shapes as specs
 from fitwell.specs.data import PlanarData, PointData, SpatialData
 
@@ -24,10 +24,10 @@ def _kind(spec: Any, result: Any, points: list[Any], *shapes: Shape) -> Kind:
         f"{'An' if shapes[0].name[0] in 'aeiou' else 'A'} {shapes[0].name}",
         spec,
         _DATA[tuple(shape.coordinates for shape in shapes)],
-        partial(fit_one, shapes),
+        None,
         result,
         example={"points": points},
-        solve_many=partial(fit_many, shapes),
+        plan=partial(plan_shapes, shapes),
         series_options=tuple(spec.model_fields.keys() & {"radius"}),
     )
 

@@ -1,23 +1,23 @@
 """The sphere."""
 
-from functools import partial
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.shapes.fitting import pose
-from fitwell.models.shapes.fitting.algebraic import fit_round, principal_frame
-from fitwell.models.shapes.fitting.curvature import centre_of, doubt_radius, radial, straightness
-from fitwell.models.shapes.fitting.pose import CURVATURE, SHIFT_V, TURN_U, TURN_W
-from fitwell.models.shapes.fitting.shape import (
+from fitwell.models.shapes import geometry
+from fitwell.models.shapes.geometry import (
+    CURVATURE,
     DIMENSIONS_SIGNATURE,
+    SHIFT_V,
     START_SIGNATURE,
+    TURN_U,
+    TURN_W,
     XYZ,
     Shape,
-    ShapeFit,
-    put,
 )
+from fitwell.models.shapes.results import ShapeFit
+from fitwell.models.shapes.starts import fit_round, principal_frame
 from fitwell.numerics.jit import kernel
 from fitwell.numerics.simd import LANES, write
 from fitwell.optimize.problem import MODEL_SIGNATURE
@@ -44,13 +44,13 @@ class SphereFit(ShapeFit):
 def _distances(
     rows: Indices, values: Array, points: Array, start: int, count: int, _: bool, out: Array
 ) -> bool:
-    turns = pose.to_local(values, points[start : start + count], out)
+    turns = geometry.to_local(values, points[start : start + count], out)
     for i in range(0, count, LANES):
-        local = pose.read_local(out, i)
-        distance, gradient, bend = radial(values[CURVATURE], local[0], local[1], local[2])
+        local = geometry.read_local(out, i)
+        distance, gradient, bend = geometry.radial(values[CURVATURE], local[0], local[1], local[2])
         write(out, 0, i, distance)
-        pose.write_slope(out, rows[CURVATURE], i, bend)
-        pose.write_slopes(out, rows, i, values, turns, local, gradient)
+        geometry.write_slope(out, rows[CURVATURE], i, bend)
+        geometry.write_slopes(out, rows, i, values, turns, local, gradient)
     return True
 
 
@@ -62,21 +62,19 @@ def _start(points: Array, weights: Array, _: int, values: Array) -> None:
 
 @kernel(*DIMENSIONS_SIGNATURE, allocates=False)
 def _dimensions(values: Any, _: Array, out: Any) -> float:
-    centre, out[3], sign = centre_of(values, pose.axes_of(values))
-    put(out, 0, centre, 3)
+    centre, out[3], sign = geometry.centre_of(values, geometry.axes_of(values))
+    geometry.put(out, 0, centre, 3)
     return sign
 
 
 SPHERE = Shape(
-    "sphere",
-    3,
-    (SHIFT_V, TURN_U, TURN_W, CURVATURE),
-    _distances,
-    _start,
-    _dimensions,
-    {"center": XYZ, "radius": ()},
+    **geometry.round_shape("sphere", "plane"),
+    coordinates=3,
+    free=(SHIFT_V, TURN_U, TURN_W, CURVATURE),
+    distances=_distances,
+    start=_start,
+    dimensions=_dimensions,
+    members={"center": XYZ, "radius": ()},
     span=3,
     subset=4,
-    flaw=partial(straightness, "plane", "sphere"),
-    doubt=doubt_radius,
 )

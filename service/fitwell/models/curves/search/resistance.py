@@ -1,4 +1,4 @@
-"""The search under a loss that outliers of high leverage can capture."""
+"""The starts that a formula offers to the MM-estimator."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,15 +6,19 @@ from contextlib import suppress
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.data import Data, Rows
+from fitwell.data import Data, Rows, sample
 from fitwell.errors import DegenerateData
-from fitwell.models.curves.local import LocalFits
 from fitwell.models.curves.problem import FormulaProblem
 from fitwell.models.curves.search.starts import find_starts, surrogates
-from fitwell.optimize.problem import Loss, Objective
-from fitwell.optimize.robust.estimates import robust_solution, s_estimate, trial_rows
+from fitwell.optimize.problem import Loss
+from fitwell.optimize.robust.estimates import (
+    ProblemFitter,
+    halves,
+    mm_estimate,
+    s_estimate,
+    trial_size,
+)
 from fitwell.optimize.robust.outliers import residual_sizes
-from fitwell.optimize.robust.subsets import halves
 from fitwell.optimize.solution import Solution
 
 # The search is repeated without stretches of x: those of this share, and that begin at these.
@@ -27,28 +31,21 @@ _FEATURES = 3
 _CHANCE = 12.0
 
 
-def resistant(
+def robust_solution(
     problem: FormulaProblem,
+    fitter: ProblemFitter,
     rows: Rows,
     start: Array,
-    descend: LocalFits,
     pilot: Solution,
-    in_doubt: bool,
+    is_sound: bool,
 ) -> tuple[Solution, bool]:
-    """As `robust_solution`. Afterwards `descend` keeps to its σ."""
-    core, data = problem.core, trial_rows(problem.core, rows)
+    """`mm_estimate` for a formula. If the pilot `is_sound`, its residuals look like noise."""
     is_linear = problem.ratio is None and set(problem.free) <= set(problem.formula.linear)
     starts = [pilot.values] if np.isnan(start).any() else [pilot.values, start]
-    if (in_doubt and not is_linear) or problem.ratio is not None:
-        starts += _starts_from_parts(problem, data, start, pilot)
-
-    def descend_under(objective: Objective, values: Array) -> Solution:
-        descend.use(objective)
-        return descend(values)
-
-    trial, chance = problem.model_rows(data), 0.0 if is_linear else _CHANCE
-    found = s_estimate(core, trial, starts)
-    return robust_solution(core, descend.rows, trial, pilot, found, descend_under, chance)
+    if not (is_sound or is_linear) or problem.ratio is not None:
+        trial = sample(rows, trial_size(fitter.parameters))
+        starts += _starts_from_parts(problem, trial, start, pilot)
+    return mm_estimate(fitter, s_estimate(fitter, starts), pilot, 0.0 if is_linear else _CHANCE)
 
 
 def _starts_from_parts(

@@ -15,15 +15,21 @@ from fitwell.models.curves.problem import CurvePlan, may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.budgets import search_budgets, variance_ratios
 from fitwell.models.curves.search.candidates import is_noise
-from fitwell.models.curves.search.resistance import resistant
+from fitwell.models.curves.search.resistance import robust_solution
 from fitwell.models.curves.search.starts import Minima, surrogate_chunks
 from fitwell.numerics.jit import INTS, kernel
-from fitwell.optimize.problem import Noise
+from fitwell.optimize.problem import Noise, Objective
 from fitwell.optimize.ranking import is_better
-from fitwell.optimize.robust.estimates import needs_start, pilot_objective
+from fitwell.optimize.robust.estimates import (
+    ProblemFitter,
+    local_estimate,
+    needing_local_estimate,
+    needs_start,
+    pilot_objective,
+)
 from fitwell.optimize.solution import SOLUTIONS, Solution
 from fitwell.optimize.state import Stop
-from fitwell.runtime.deadline import Interrupted, checkpoint, if_time_allows
+from fitwell.runtime.deadline import checkpoint, if_time_allows
 from fitwell.specs.results import FitWarning
 
 _CUT_SHORT: FitWarning = {
@@ -48,6 +54,8 @@ def find_best(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> 
     else:
         _search_where_needed(plan, chunk, starts, fits)
     labels.make_canonical(plan, chunk, starts, fits)
+    if plan.spec.loss != "squared":
+        _check_scales(plan, chunk, starts, fits)
 
 
 def canonical_solution(plan: CurvePlan, rows: Rows, solution: Solution, start: Array) -> Solution:
@@ -191,20 +199,39 @@ def _resist(
     for series, (ratio, tested) in zip(fitted.tolist(), ratios, strict=True):
         checkpoint()
         rows, pilot, start = chunk.series(series), fits.solution(series), starts[series]
-        descend = LocalFits(problem, rows, plan.limits if "trace" in spec.include else None)
+        fitter = _fitter(plan, rows, start)
         if spec.max_iterations is not None and pilot.stop == Stop.MAX_ITERATIONS:
-            fits.keep(series, descend(pilot.values if fits.searched[series] else start))
+            values = pilot.values if fits.searched[series] else start
+            fits.keep(series, fitter.descend(fitter.objective, values))
             continue
-        descend.use(pilots.problem.core.objective)
         is_sound = pilot.converged and is_noise(ratio, tested)
         is_sound = is_sound and (budgets is None or not budgets[series])
         try:
-            best, was_masked = resistant(problem, rows, start, descend, pilot, not is_sound)
+            best, was_masked = robust_solution(problem, fitter, rows, start, pilot, is_sound)
         except DegenerateData as error:
             fits.fail(series, error)
             continue
-        except Interrupted:
-            fits.keep(series, descend.best or pilot)
-            raise
         fits.keep(series, best)
         fits.searched[series] |= was_masked
+
+
+def _check_scales(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    """Put right the σ or the errors of the robust fits that had no robust start."""
+    core, searches = plan.problem.core, may_search(plan.spec)
+    for series in needing_local_estimate(core, chunk, fits.solutions).tolist():
+        rows = chunk.series(series)
+        had_start = searches and needs_start(core.objective, len(core.free), rows.n)
+        if not had_start and series not in fits.errors:
+            fitter = _fitter(plan, rows, starts[series])
+            fits.keep(series, local_estimate(fitter, fits.solution(series)))
+
+
+def _fitter(plan: CurvePlan, rows: Rows, start: Array) -> ProblemFitter:
+    """Its last descent follows edges and puts labels in order, with σ held."""
+
+    def finish(objective: Objective, values: Array) -> Solution:
+        held = CurvePlan(plan.problem.under(objective), plan.spec, plan.limits)
+        trace = plan.limits if "trace" in plan.spec.include else None
+        return canonical_solution(held, rows, LocalFits(held.problem, rows, trace)(values), start)
+
+    return ProblemFitter(plan.problem.core, plan.problem.model_rows(rows), finish)

@@ -1,1 +1,0 @@
-"""What all shapes share: their pose, their starts, the fit, and what is measured on it."""
