@@ -46,7 +46,7 @@ from fitwell.optimize.robust.outliers import (
 )
 from fitwell.optimize.solution import Solution, Solutions
 from fitwell.optimize.solve import is_small, solve, solve_each
-from fitwell.optimize.state import Stop
+from fitwell.optimize.state import Status, Stop
 from fitwell.runtime.deadline import SLICE
 from fitwell.runtime.threads import parallel_map, spans
 
@@ -384,13 +384,15 @@ def _with_smoothed_errors(fitter: Fitter, few: Fitter, solution: Solution) -> So
     scale, is_huber = fitter.objective.loss_scale, fitter.objective.loss == Loss.HUBER
     rank = min(int(_fewest_within(few.n, few.parameters, is_huber)), few.n - 1)
     width = float(np.partition(few.residuals(solution.values).sizes, rank)[rank])
-    if not scale < width < math.inf or solution.singular:
+    if not scale < width < math.inf:
         return solution
     # A loss that redescends curves upwards only near its middle.
     width *= 1.0 if is_huber else CUTOFF_SIGMAS[fitter.objective.loss]
     wide = fitter.descend(fitter.objective._replace(loss_scale=width), solution.values, _NO_STEPS)
-    if wide.rank != solution.rank or not wide.scatter > 0.0:
+    if wide.rank < solution.rank or not wide.scatter > 0.0:
         return solution
+    if wide.rank > solution.rank:
+        wide = _restricted(wide, solution)
     slopes = wide.psi_slopes * scale / width
     growth = solution.psi_squares / wide.psi_squares * (width / scale) ** 2
     return solution._replace(
@@ -400,6 +402,15 @@ def _with_smoothed_errors(fitter: Fitter, few: Fitter, solution: Solution) -> So
         directions=wide.directions,
         relative_error=wide.relative_error,
     )
+
+
+def _restricted(wide: Solution, held: Solution) -> Solution:
+    """`wide` with its covariance confined to the directions that an edge leaves to `held`."""
+    directions, errors, basis = held.directions.copy(), held.errors.copy(), held.covariance_factor
+    triangle = np.linalg.qr((basis @ np.linalg.pinv(wide.covariance_factor)).T).R
+    directions[: held.rank] = factor = np.linalg.pinv(triangle.T) @ basis
+    errors[~np.isnan(errors)] = np.linalg.norm(factor[:, held.statuses == Status.FREE], axis=0)
+    return wide._replace(directions=directions, errors=errors)
 
 
 def outlying_size(fitter: Fitter, solution: Solution) -> float:
