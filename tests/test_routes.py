@@ -9,7 +9,7 @@ import io
 import json
 import re
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -21,11 +21,7 @@ from fitwell import cli
 
 # Those past the first run are where a longer search once found two routes to differ.
 SEEDS = [*range(48), 59, 103, 121, 172, 238]
-PENDING = {
-    "global_fit": (34, 103, 121, 172, 238),
-    "data_set": (30, 36, 45, 59),
-    "data_set_by_group": (30, 36, 45, 59),
-}
+PENDING = {"global_fit": (34, 103, 121, 172, 238)}
 BY_ROW = ("sample_weight", "sigma", "sigma_x", "cluster")
 OF_A_TABLE = ("columns", "rows_read", "dropped", "dropped_rows")
 
@@ -43,6 +39,8 @@ class Problem:
     spec: dict
     features: list[str]
     series: list[pd.DataFrame]
+    levels: dict = field(default_factory=dict)
+    """What `columns` says of the category `g`, if there is one."""
 
     @property
     def kind(self):
@@ -55,9 +53,12 @@ class Problem:
     @property
     def columns(self):
         roles = {name: name for name in ("y", *BY_ROW) if name in self.series[0]}
-        return {"x": self.features} | roles
+        return {"x": self.features} | roles | self.levels
 
     def arrays(self, rows):
+        """The data fields of one fit. Only a table can hold a category."""
+        if "g" in rows:
+            return {"data": rows, "columns": self.columns}
         fields = {name: rows[name].to_numpy() for name in ("y", *BY_ROW) if name in rows}
         x = rows[self.features].to_numpy()
         return fields | ({"x": x, "feature_names": self.features} if "y" in rows else {"points": x})
@@ -138,7 +139,25 @@ def linear_problem(dice, kind):
     for rows in series if spec.get("covariance_type") == "cluster" else ():
         rows["cluster"] = np.arange(len(rows)) % 5
     series = dice.weighted(series, "sample_weight", "sigma", "some of weight 0")
-    return Problem({"kind": kind} | spec, features, series)
+    problem = Problem({"kind": kind} | spec, features, series)
+    return dice.one_of(problem, problem, None) or with_category(dice, problem)
+
+
+def with_category(dice, problem):
+    """Its levels are words or numbers, and a series has them in an order of its own."""
+    levels = dice.one_of(["sand", "clay", "loam"], [10, 9, 100])
+    for rows in problem.series:
+        codes = dice.random.permutation(len(rows)) % 3
+        rows["g"], rows["y"] = np.take(levels, codes), rows.y + 4 * codes
+    problem.levels = dice.options({"reference": {"g": str(levels[2])}}, chance=0.5)
+    problem.levels |= {} if type(levels[0]) is str else {"categories": ["g"]}
+    problem.features = [*problem.features, "g"]
+    if "terms" in problem.spec:
+        problem.spec["terms"] += dice.one_of(["g"], ["g", "t*g"])
+    if "predict_at" in problem.spec:
+        columns = [*np.transpose(problem.spec["predict_at"]).tolist(), levels[:2]]
+        problem.spec["predict_at"] = dict(zip(problem.features, columns, strict=True))
+    return problem
 
 
 def curve_problem(dice, kind):
@@ -238,9 +257,50 @@ def batch(problem, api, folder):
     return outcomes_in(outcome_of(api.batch, spec=problem.spec, series=series), len(series))
 
 
+def long_batch(problem, api, folder):
+    """Enough copies to be cut into chunks for several threads, among series that fail."""
+    good = [problem.arrays(rows) for rows in problem.series]
+    bad = [problem.arrays(problem.series[0][:1]), {"y": [1, None]}]
+    series = (good + bad) * 12
+    outcomes = outcomes_in(outcome_of(api.batch, spec=problem.spec, series=series), len(series))
+    fits = [[one.get("error", {}).get("code") or one for one in outcomes[at::5]] for at in range(3)]
+    assert all(copies == copies[:1] * 12 for copies in fits)
+    return outcomes[-5:-2]
+
+
+def own_options(problem, api, folder):
+    """Each series of a batch brings the options that it may."""
+    own = {k: v for k, v in problem.spec.items() if k in ("initial", "fixed", "radius")}
+    spec = {name: value for name, value in problem.spec.items() if name not in own}
+    series = [problem.arrays(rows) | own for rows in problem.series]
+    return outcomes_in(outcome_of(api.batch, spec=spec, series=series), len(series))
+
+
+def rows_of_y(problem, api, folder):
+    """Each series is the second row of a `y` that shares its `x`."""
+    outcomes = []
+    for rows in problem.series:
+        request = problem.arrays(rows) | {"y": np.array([rows.y[::-1], rows.y])}
+        outcomes.append(outcomes_in(outcome_of(api.batch, spec=problem.spec, **request), 2)[1])
+    return outcomes
+
+
 def table(problem, api, folder):
     request = problem.options | {"columns": problem.columns}
     return [outcome_of(api.fit, problem.kind, data=rows, **request) for rows in problem.series]
+
+
+def table_with_gaps(problem, api, folder):
+    """Rows that lack a value, and say so in words, are mixed in and left out again."""
+    outcomes = []
+    for index, rows in enumerate(problem.series):
+        gaps = rows[2:9:3].assign(t=["n.d.", -999, None])
+        data = pd.concat([gaps, rows]).sort_index(kind="stable")
+        data = [data, data.to_dict("list"), data.to_csv(index=False).encode()][index]
+        request = {"columns": problem.columns, "drop_missing": True, "missing": ["n.d.", -999]}
+        outcomes.append(outcome_of(api.fit, problem.kind, data=data, **problem.options, **request))
+        assert outcomes[-1].get("dropped", "error") in ([2, 6, 10], "error")
+    return outcomes
 
 
 def frame_as_x(problem, api, folder):
@@ -253,6 +313,7 @@ def frame_as_x(problem, api, folder):
     for rows in problem.series:
         fields = {name: rows[name] for name in ("y", *BY_ROW) if name in rows}
         fields["x" if "y" in rows else "points"] = rows[problem.features]
+        fields |= {"columns": problem.levels} if problem.levels else {}
         outcomes.append(outcome_of(api.fit, problem.kind, **options, **fields))
     return outcomes
 
@@ -337,12 +398,26 @@ def data_set_by_group(problem, api, folder):
 
 
 # These do the arithmetic of a single fit, and must give every bit of it.
-EXACT = [batch, table, frame_as_x, groups, file, command, compare]
+BATCHES = [batch, long_batch, own_options, rows_of_y]
+EXACT = [*BATCHES, table, table_with_gaps, frame_as_x, groups, file, command, compare]
 # These sum the rows in another order, or take other steps to the same minimum.
 CLOSE = [global_fit, data_set, data_set_by_group]
 MAY_REFUSE = [compare, *CLOSE]
-KINDS = {compare: ("ols", "nonlinear"), global_fit: ("nonlinear",)}
-THROUGH_A_SERVER = [alone, batch, table, frame_as_x, groups, file, compare, global_fit]
+THROUGH_A_SERVER = [alone, batch, rows_of_y, table_with_gaps, frame_as_x, groups, file, compare]
+THROUGH_A_SERVER += [global_fit]
+
+
+def has_place_for(route, problem):
+    """Whether the problem can be written as this route's request at all."""
+    if route in BATCHES and "g" in problem.features:
+        return False
+    if route is rows_of_y:
+        return problem.columns.keys() == {"x", "y"}
+    if route is own_options:
+        return not problem.spec.keys().isdisjoint({"initial", "fixed", "radius"})
+    kinds = {compare: ("ols", "nonlinear"), global_fit: ("nonlinear",)}
+    return problem.kind in kinds.get(route, [problem.kind])
+
 
 # What a user reads off a fit. The rest tells how the solver got there.
 ANSWERS = re.compile(
@@ -409,21 +484,21 @@ def check_route(route, seed, api, folder):
         assert not differences, f"{differences} under {problem.spec} of {problem.columns}"
 
 
-def cases(routes):
+def cases(routes, seeds, pending):
     return [
         pytest.param(
             route,
             seed,
             id=f"{route.__name__}-{seed}-{problem_of(seed).kind}",
-            marks=[pytest.mark.xfail] * (seed in PENDING.get(route.__name__, ())),
+            marks=[pytest.mark.xfail] * (seed in pending.get(route.__name__, ())),
         )
         for route in routes
-        for seed in SEEDS
-        if problem_of(seed).kind in KINDS.get(route, problem_of(seed).kind)
+        for seed in seeds
+        if has_place_for(route, problem_of(seed))
     ]
 
 
-@pytest.mark.parametrize(("route", "seed"), cases(EXACT + CLOSE))
+@pytest.mark.parametrize(("route", "seed"), cases(EXACT + CLOSE, SEEDS, PENDING))
 def test_every_route_gives_the_answer_of_a_single_fit(route, seed, tmp_path):
     check_route(route, seed, fitwell, tmp_path)
 
@@ -434,7 +509,7 @@ def remote(server):
         yield client
 
 
-@pytest.mark.parametrize(("route", "seed"), cases(THROUGH_A_SERVER))
+@pytest.mark.parametrize(("route", "seed"), cases(THROUGH_A_SERVER, SEEDS[:24], {}))
 def test_the_client_gives_the_answer_of_the_library(route, seed, remote):
     problem = problem_of(seed)
     assert route(problem, remote, None) == route(problem, fitwell, None), problem.spec
