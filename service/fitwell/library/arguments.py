@@ -30,9 +30,13 @@ _WITHOUT_ONE_TABLE = ("batch", "fit/global")
 def as_request(route: str, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """The request, and for `FitwellError.moved` the caller's places for what was put in a table."""
     for value in keywords.values():
-        if type(value) not in _UNCHANGED and not (
-            type(value) is np.ndarray and value.dtype is _FLOAT64 and value.ndim
-        ):
+        if (kind := type(value)) is np.ndarray:
+            is_plain = value.dtype is _FLOAT64 and value.ndim
+        elif kind is dict:
+            is_plain = {*map(type, value)} == {str} and {*map(type, value.values())} <= _UNCHANGED
+        else:
+            is_plain = kind in _UNCHANGED
+        if not is_plain:
             break
     else:
         if "data" not in keywords and "file" not in keywords:

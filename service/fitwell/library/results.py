@@ -11,7 +11,7 @@ from fitwell.errors import FitwellError
 from fitwell.library.arguments import as_request
 from fitwell.library.routes import Answer, Call, answer_here
 from fitwell.results import table, text
-from fitwell.results.fits import Results
+from fitwell.results.fits import Fits, Results
 
 
 def ask(answer: Answer, route: str, keywords: dict[str, Any]) -> tuple[Any, Call]:
@@ -39,13 +39,28 @@ class Result:
     A list of measurements is a NumPy array, with NaN for null. Any other null is None.
     """
 
-    def __init__(self, response: dict[str, Any], call: Call | None = None) -> None:
-        self.response, self._call = response, call
+    def __init__(self, answer: dict[str, Any] | Fits, call: Call | None = None) -> None:
+        """A fit that was made here is columns, and is written out only as far as it is read."""
+        self._answer, self._call = answer, call
+        self._summary: dict[str, Any] | None = None
+        """The estimates and measures, which are all that most callers read."""
+
+    @property
+    def response(self) -> dict[str, Any]:
+        if not isinstance(self._answer, dict):
+            self._answer = self._answer.document(0)
+        return self._answer
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.__dict__.get("response", ()):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if self._summary is None:
+            answer = self._answer
+            self._summary = answer if isinstance(answer, dict) else answer.summary(0)
+        members = self._summary if name in self._summary and name != "model" else self.response
+        if name not in members:
             raise AttributeError(f"This result has no `{name}`.")
-        member = self.response[name]
+        member = members[name]
         value = _as_json(member) if name == "model" else _converted(member, self._call)
         self.__dict__[name] = value
         return value

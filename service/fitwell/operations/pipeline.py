@@ -6,6 +6,7 @@ from the others. A single fit is a chunk of one.
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
 from time import perf_counter
 from typing import Any
@@ -19,7 +20,7 @@ from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.kind import WORKING_VECTORS, Footprint, Kind, Plan
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.models import load_model
-from fitwell.operations.tables import points_of, with_data
+from fitwell.operations.tables import has_table, of_table, points_of
 from fitwell.results.fits import Fits, Results
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
@@ -37,16 +38,28 @@ _LAST_SHARE = 0.1
 _BY_ROW = {"residuals", "leverage", "studentized_residuals", "cooks_distance"}
 
 
-def fit(request: Any, limits: Limits = DEFAULT_LIMITS) -> Any:
-    """The answer to a `Kind.request`, whose rows are arrays or a table."""
-    return with_data(request, [request], limits, lambda data: fit_data(request, data, limits))
+def fit(request: Any, limits: Limits = DEFAULT_LIMITS) -> Fits:
+    """The one fit of a `Kind.request`, whose rows are arrays or a table."""
+    if not has_table(request):
+        return _fit_one(request, limits, request.to_data())
+    work = partial(_fit_one, request, limits)
+    fits, report = of_table(request.data, request, [request], limits, work)
+    fits.extras[0].update(report)
+    return fits
 
 
 def fit_data(spec: Spec, data: Data, limits: Limits = DEFAULT_LIMITS) -> Any:
     """The response of one fit in memory."""
+    return _fit_one(spec, limits, data).document(0)
+
+
+def _fit_one(spec: Spec, limits: Limits, data: Data) -> Fits:
     require_rows(data)
     admit(spec, data, limits)
-    return fit_chunk(spec, Chunk.of(data), limits).document(0)
+    fits = fit_chunk(spec, Chunk.of(data), limits)
+    if fits.errors:
+        raise fits.errors[0]
+    return fits
 
 
 def fit_rows(spec: Spec, rows: Rows, limits: Limits = DEFAULT_LIMITS) -> Any:

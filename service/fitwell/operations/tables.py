@@ -4,7 +4,7 @@ Arrow is slow to import, so `fitwell.tables` is imported only when there is a ta
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from fitwell.limits import Limits
 from fitwell.operations.kinds import KINDS
 from fitwell.specs.arrays import NamedPoints
 from fitwell.specs.common import Spec
-from fitwell.specs.tables import ColumnChoice, FileOptions
+from fitwell.specs.tables import ColumnChoice, FileOptions, FromTable
 
 if TYPE_CHECKING:
     from fitwell.tables.choice import Needs
     from fitwell.tables.rows import Selection
+
+T = TypeVar("T")
 
 _ARRAYS = {"x", "y", "points", "series", "feature_names", "sample_weight", "cluster"}
 _ONE_OR_EACH = {"sigma", "sigma_x"}
@@ -43,13 +45,19 @@ def with_data(
 def with_table(
     source: Any, options: Any, specs: Sequence[Spec], limits: Limits, work: Callable[[Data], Any]
 ) -> Any:
+    result, report = of_table(source, options, specs, limits, work)
+    return result | report
+
+
+def of_table(
+    source: Any, options: Any, specs: Sequence[Spec], limits: Limits, work: Callable[[Data], T]
+) -> tuple[T, FromTable]:
+    """The result of `work` on a table's rows, and what the response says of the table."""
     selection = read_rows(source, options, specs, limits)
     try:
-        result = work(selection.rows())
+        return work(selection.rows()), selection.report(options.drop_missing)
     except FitwellError as error:
         raise selection.by_row(error) from None
-    result.update(selection.report(options.drop_missing))
-    return result
 
 
 def has_table(request: Any) -> bool:

@@ -105,7 +105,7 @@ def _with_file_as_data(parts: dict[str, Any]) -> dict[str, Any]:
 
 def _fit(request: Any, job: Job) -> Any:
     job.fit_kind = request.kind
-    return fit(request, job.limits)
+    return fit(request, job.limits).document(0)
 
 
 def _sweep(request: Any, job: Job) -> Any:
