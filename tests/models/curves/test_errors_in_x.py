@@ -170,3 +170,37 @@ def test_combinations_without_a_meaning_are_refused(options, pointer):
     with pytest.raises(fitwell.FitwellError) as caught:
         fit("a + b*x", PEARSON_X, PEARSON_Y, **options)
     assert (caught.value.code, caught.value.pointer) == ("invalid_request", pointer)
+
+
+def scattered(seed, features=1):
+    """A few rows whose errors are as wide as their spread, and unequal."""
+    random = np.random.default_rng(seed)
+    truth, sigma_x = random.normal(6, 1, (8, features)), random.lognormal(0, 0.6, (8, features))
+    sigma = random.lognormal(0, 0.6, 8)
+    y = random.normal(2 * truth.sum(axis=1), sigma)
+    return {"x": random.normal(truth, sigma_x), "y": y, "sigma": sigma, "sigma_x": sigma_x}
+
+
+def chi2_of_planes(slopes, x, y, sigma, sigma_x):
+    """York's closed form, with the intercept solved for."""
+    weights, misfits = 1 / (sigma**2 + slopes**2 @ sigma_x.T**2), y - slopes @ x.T
+    misfits -= np.average(misfits, axis=1, weights=weights, keepdims=True)
+    return np.sum(weights * misfits**2, axis=1)
+
+
+@pytest.mark.parametrize("formula", ["a + b*x", "a + b*x1 + c*x2"])
+def test_a_line_or_plane_ends_at_the_least_of_its_minima(formula):
+    features = formula.count("x")
+    series = [scattered(seed, features) for seed in range(60)]
+    slopes = 3 * np.random.default_rng(0).standard_cauchy((20_000, features))
+    least = np.array([chi2_of_planes(slopes, **rows).min() for rows in series])
+
+    def chi2(**options):
+        spec = {"kind": "nonlinear", "formula": formula, "intervals": "linear", **options}
+        results = fitwell.batch(spec=spec, series=series).to_dict()["results"]
+        return np.array([one["fit"]["chi2"] if "fit" in one else np.inf for one in results])
+
+    flat = {"initial": dict.fromkeys("abc"[: features + 1], 0.0)}
+    assert (chi2(**flat, search="never") > 1.01 * least).any()
+    assert (chi2(**flat) <= 1.0001 * least).all()
+    assert (chi2() <= 1.0001 * least).all()

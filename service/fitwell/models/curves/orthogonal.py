@@ -16,14 +16,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.data import Data, Rows
+from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import InvalidRequest
 from fitwell.formula import Formula
 from fitwell.formula.evaluator import registers, run_block
 from fitwell.formula.operations import OUTPUTS
 from fitwell.numerics.jit import kernel, subroutine
 from fitwell.numerics.vectors import EPSILON
-from fitwell.optimize.problem import MODEL_SIGNATURE, Model, model_of
+from fitwell.optimize.problem import MODEL_SIGNATURE, Model, Problem, model_of
+from fitwell.optimize.solution import Solutions
+from fitwell.optimize.solve import solve_each
+from fitwell.optimize.state import Stop
 from fitwell.specs.curves import NonlinearSpec
 
 # A shift is found once the next step is this share of the distance. Most take four steps.
@@ -31,6 +34,18 @@ _TOLERANCE, _USUAL_STEPS, _MOST_STEPS = 1e-9, 4, 60
 
 # A step is at most this many Gauss-Newton steps long, and is cut to this share if it fails.
 _LONGEST, _CUT = 20.0, 0.3
+
+# A feature's errors matter if, as the residuals show them, they are this share of its variance.
+_BLUR = 0.03
+
+# The slopes that are added to the data, in standard deviations of y for each one of the feature.
+_TILTS = -6.0, -1.5, -0.5, 0.5, 1.5, 6.0
+
+# Starts are tried on at most this many rows, along at most this many features.
+_MOST_ROWS, _MOST_FEATURES = 500, 3
+
+# A minimum is a lower one if its residuals are shorter by this factor.
+_DISTINCT = 1.0 - 1e-6
 
 
 def orthogonal_model(formula: Formula, free: tuple[int, ...]) -> Model:
@@ -81,6 +96,47 @@ def widened(ratio: tuple[float, ...], data: Data) -> Data:
     else:
         x[:, features:-1] = ratio
     return replace(data, x=x, feature_names=widened_names(features), sigma_x=None)
+
+
+@np.errstate(all="ignore")
+def better_starts(problem: Problem, chunk: Chunk, solutions: Solutions) -> tuple[Indices, Array]:
+    """The series of a `widened` chunk that have a lower minimum, and a start near each.
+
+    Even a line can have several minima, and no descent gets from a rising one through the vertical
+    to a falling one. So the data are tilted along the features whose errors matter most, and an
+    ordinary fit of the tilted data is tried as a start.
+    """
+    x, y, weights, edges = chunk.columns()
+    features, sizes, first, fits = x.shape[1] // 2, chunk.sizes, edges[:-1], solutions.numbers
+    centred = x - (np.add.reduceat(x, first) / sizes[:, None]).repeat(sizes, axis=0)
+    squares = np.add.reduceat(centred**2, first)  # the last column is y's
+    errors = x[:, features:-1] ** 2 / (weights[:, None] if len(weights) else 1.0)
+    blur = np.add.reduceat(errors, first) / squares[:, :features]
+    blur = np.nan_to_num(blur * (fits["rss"] / fits["rows"])[:, None], posinf=0.0)
+    which = np.flatnonzero(blur.max(axis=1) > _BLUR)
+    values, starts = solutions.values[which], np.full(solutions.values[which].shape, np.nan)
+    if not len(which):
+        return which, starts
+
+    counts = np.minimum(sizes[which], _MOST_ROWS)
+    ends, owners = np.r_[0, counts.cumsum()], which.repeat(counts)
+    places = np.arange(ends[-1]) - ends[:-1].repeat(counts)
+    at = first[owners] + places * sizes[owners] // counts.repeat(counts)
+    rows = Data(x[at], y[at], weights[at] if len(weights) else None, None, ())
+    exact, least = rows.x.copy(), solve_each(problem, rows, values, ends).numbers["spread"]
+    exact[:, features:] = 0.0
+    for j in np.argsort(-blur, axis=1).T[:_MOST_FEATURES, owners]:
+        ramp = np.nan_to_num(centred[at, j] * np.sqrt(squares[owners, -1] / squares[owners, j]))
+        for tilt in _TILTS:
+            exact[:, -1] = rows.y + tilt * ramp
+            tilted = solve_each(
+                problem, replace(rows, x=exact, y=exact[:, -1].copy()), values, ends
+            )
+            found, reached = solve_each(problem, rows, tilted.values, ends)[:2]
+            is_lower = (found["stop"] < Stop.MAX_ITERATIONS) & (found["spread"] < _DISTINCT * least)
+            least[is_lower], starts[is_lower] = found["spread"][is_lower], reached[is_lower]
+    has_start = ~np.isnan(starts).any(axis=1)
+    return which[has_start], starts[has_start]
 
 
 def widened_names(features: int) -> tuple[str, ...]:

@@ -81,16 +81,3 @@ def lower_floor(weighting: Weighting, run: Progress, sums: Sums, ended: bool) ->
     weighting.floor *= _LOWERING
     weighting.guarded = sums.floored > 0.0 and weighting.floor > FLOOR
     return sums.floored > 0.0
-
-
-@subroutine()
-def raise_floor(weighting: Weighting, sums: Sums) -> bool:
-    """Go back to the first stage, if a fit that had none may be held by the last floor."""
-    weighting.guarded = sums.floored > 0.0 and weighting.floor == FIRST_FLOOR
-    return weighting.guarded
-
-
-@subroutine()
-def reset_floor(weighting: Weighting) -> None:
-    """For a refit, which begins at the last floor and may raise it once."""
-    weighting.guarded, weighting.floor = False, FIRST_FLOOR

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.data import Chunk, Rows
+from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.errors import DegenerateData
 from fitwell.models.curves import labels
 from fitwell.models.curves.local import LocalFits, minimize
+from fitwell.models.curves.orthogonal import better_starts
 from fitwell.models.curves.problem import CurvePlan, may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.budgets import search_budgets, variance_ratios
 from fitwell.models.curves.search.candidates import is_noise
 from fitwell.models.curves.search.resistance import robust_solution
 from fitwell.models.curves.search.starts import Minima, surrogate_chunks
+from fitwell.models.iterative import FEW_ROWS
 from fitwell.numerics.jit import INTS, kernel
 from fitwell.optimize.problem import Noise, Objective
 from fitwell.optimize.ranking import is_better
@@ -53,6 +55,8 @@ def find_best(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> 
         _search_robustly(plan, chunk, starts, fits)
     else:
         _search_where_needed(plan, chunk, starts, fits)
+    if plan.problem.ratio is not None and may_search(plan.spec):
+        if_time_allows(partial(_search_tilted, plan, chunk, fits))
     labels.make_canonical(plan, chunk, starts, fits)
     if plan.spec.loss != "squared":
         _check_scales(plan, chunk, starts, fits)
@@ -65,6 +69,15 @@ def canonical_solution(plan: CurvePlan, rows: Rows, solution: Solution, start: A
     fits.keep(0, solution)
     labels.make_canonical(plan, chunk, start[None], fits)
     return fits.solution(0)
+
+
+def _search_tilted(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> None:
+    """The search knows nothing of errors in x, which give the cost minima of their own."""
+    some = chunk if isinstance(chunk.rows, Data) else Chunk.of(sample(chunk.rows, FEW_ROWS))
+    widened = Chunk(plan.problem.model_rows(some.rows), some.edges)
+    which, starts = better_starts(plan.problem.core, widened, fits.solutions)
+    if len(which):
+        keep_better(plan, chunk, which, starts, fits)
 
 
 def _search_where_needed(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
