@@ -16,6 +16,7 @@ from fitwell.limits import read_limits
 from fitwell.operations.models import load_model
 from fitwell.operations.series import read_series
 from fitwell.operations.tables import with_data
+from fitwell.results.fits import Fits
 from fitwell.specs.common import DEFAULT_LEVEL
 from fitwell.specs.validate import validate
 
@@ -125,6 +126,7 @@ def _distances(fit: Fit, call: Call) -> Array:
     request, wanted = call.request, {"include": ["residuals"]}
     request = request | ({"spec": request["spec"] | wanted} if "spec" in request else wanted)
     again = call.answer(call.route, request)
+    again = again.document(0) if isinstance(again, Fits) else again
     return np.asarray(
         (again if call.series is None else again["results"][call.series]["fit"])["residuals"]
     )

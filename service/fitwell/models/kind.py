@@ -1,14 +1,13 @@
 """What a kind of fit declares. Its route, batches, files, data sets and types follow from this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
 from pydantic.json_schema import SkipJsonSchema
 
 from fitwell.data import Chunk, Data, Rows
-from fitwell.errors import FitwellError
 from fitwell.inference.document import ReadCurve
 from fitwell.limits import Limits
 from fitwell.results.fits import Fits
@@ -17,7 +16,6 @@ from fitwell.specs.common import Spec
 from fitwell.specs.data import DataFields
 from fitwell.specs.tables import TableFields
 
-T = TypeVar("T")
 Series: TypeAlias = tuple[Data, Mapping[str, Any]]
 """The rows of one series of a batch, and those of `Kind.series_options` that it sets itself."""
 
@@ -38,13 +36,6 @@ def usual_footprint(spec: Any, data: Data, limits: Limits) -> Footprint:
     return Footprint(features, 8 * rows * WORKING_VECTORS, 8 * features)
 
 
-class SolveMany(Protocol):
-    def __call__(
-        self, spec: Any, series: Sequence[Series], limits: Limits, finish: Callable[[Any, Data], T]
-    ) -> Sequence[T | FitwellError]:
-        """For each series, `finish` of its fit, or its error. A fault of the spec is raised."""
-
-
 class Plan(Protocol):
     """A spec that has been checked against the columns of some rows, and is ready to fit them."""
 
@@ -62,7 +53,8 @@ class Kind:
     spec: type[Spec]
     """Its options. The default of `kind` is its name, and its docstring describes its route."""
     data: type[DataFields]
-    solve: Any
+    plan: Callable[[Any, Rows, Limits], Plan]
+    """It looks only at the names, levels and kinds of the columns, and refuses a faulty spec."""
     result: Any
     """The TypedDict of a fit's document."""
     example: dict[str, Any]
@@ -70,10 +62,6 @@ class Kind:
     read_curve: ReadCurve | None = None
     """For a fit with a `model`."""
     footprint: Callable[[Any, Data, Limits], Footprint] = usual_footprint
-    solve_many: SolveMany | None = None
-    """A faster way through a batch than `solve` for each series, to the same answers."""
-    plan: Callable[[Any, Rows, Limits], Plan] | None = None
-    """It looks only at the names, levels and kinds of the columns, and refuses a faulty spec."""
     series_options: tuple[str, ...] = ()
     """The options that a series of a batch may set for itself."""
 

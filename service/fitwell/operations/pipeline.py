@@ -17,7 +17,7 @@ from fitwell.data import Chunk, Data, Rows, Source, require_rows
 from fitwell.errors import FitwellError, TooLarge
 from fitwell.inference.predict import predict
 from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.models.kind import WORKING_VECTORS, Footprint, Kind, Plan
+from fitwell.models.kind import WORKING_VECTORS, Footprint
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.models import load_model
 from fitwell.operations.tables import has_table, of_table, points_of
@@ -72,7 +72,7 @@ def fit_chunk(spec: Spec, chunk: Chunk, limits: Limits) -> Fits:
     if chunk.options:
         spec = own_spec(spec, chunk.options)
     check(spec, chunk, limits)
-    fits = _plan(spec, chunk.rows, limits).fit(chunk)
+    fits = KINDS[spec.kind].plan(spec, chunk.rows, limits).fit(chunk)
     complete(fits, spec, chunk, limits)
     return fits
 
@@ -179,7 +179,7 @@ def _admit_largest(spec: Spec, sources: Sequence[Source], limits: Limits) -> int
             if (columns := (data.feature_names, *data.levels.values())) in refusals:
                 continue
             try:
-                _plan(spec, data, limits)
+                KINDS[spec.kind].plan(spec, data, limits)
                 if not isinstance(data, Data):  # a data set's rows, which take no memory
                     return 0
                 admitted.append((KINDS[spec.kind].footprint(spec, data, limits), data))
@@ -245,31 +245,6 @@ def _count_in_sent_rows(fits: Fits, series: int, kept: Rows, limits: Limits) -> 
                 values = kept.sent.y - model.curve.values(kept.sent.x)
             values[kept.reduce(attrgetter("origins"), np.append)] = extras[member]
             extras[member] = values
-
-
-def _plan(spec: Spec, rows: Rows, limits: Limits) -> Plan:
-    kind = KINDS[spec.kind]
-    return kind.plan(spec, rows, limits) if kind.plan else _EachAlone(kind, spec, rows, limits)
-
-
-class _EachAlone:
-    """The plan of a kind that has none of its own yet, and returns documents."""
-
-    def __init__(self, kind: Kind, spec: Any, rows: Rows, limits: Limits) -> None:
-        self.kind, self.spec, self.limits = kind, spec, limits
-
-    def fit(self, chunk: Chunk) -> Fits:
-        fits, kind = Documents(chunk), self.kind
-        outcomes: Any
-        if len(chunk) == 1:
-            outcomes = [kind.solve(self.spec, chunk.rows, self.limits)]
-        else:
-            series: Any = [(chunk.series(i), {}) for i in range(len(chunk))]
-            assert kind.solve_many is not None
-            outcomes = kind.solve_many(self.spec, series, self.limits, lambda fit, _: fit)
-        for index, outcome in enumerate(outcomes):
-            fits.keep(index, outcome)
-        return fits
 
 
 class Documents(Fits):

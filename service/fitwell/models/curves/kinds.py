@@ -11,7 +11,7 @@ NONLINEAR = Kind(
     "A formula",
     NonlinearSpec,
     UncertainData,
-    None,
+    plan_curves,
     NonlinearFit,
     example={
         "x": [0, 1, 2, 3, 4, 6, 8, 10],
@@ -19,6 +19,5 @@ NONLINEAR = Kind(
         "formula": "a*exp(-b*x) + c",
     },
     read_curve=lambda curve, features, levels, limits: read_curve(curve, features, limits),
-    plan=plan_curves,
     series_options=("initial", "fixed"),
 )

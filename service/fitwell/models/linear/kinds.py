@@ -17,7 +17,7 @@ EXAMPLE = {
     "y": [-2.1, -0.4, 0.5, 1.1, 0.9, 1.05, 1.0, 1.3, 2.2, 3.3, 5.1],
 }
 
-_linear = partial(Kind, solve=None, read_curve=read_curve, footprint=footprint)
+_linear = partial(Kind, read_curve=read_curve, footprint=footprint)
 _penalised = partial(_linear, data=CurveData, plan=PenalisedPlan)
 
 KINDS = (

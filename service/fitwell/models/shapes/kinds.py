@@ -24,10 +24,9 @@ def _kind(spec: Any, result: Any, points: list[Any], *shapes: Shape) -> Kind:
         f"{'An' if shapes[0].name[0] in 'aeiou' else 'A'} {shapes[0].name}",
         spec,
         _DATA[tuple(shape.coordinates for shape in shapes)],
-        None,
+        partial(plan_shapes, shapes),
         result,
         example={"points": points},
-        plan=partial(plan_shapes, shapes),
         series_options=tuple(spec.model_fields.keys() & {"radius"}),
     )
 
