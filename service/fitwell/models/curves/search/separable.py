@@ -84,6 +84,9 @@ FAR = 10.0
 # The lowest minima that are kept for each series.
 MINIMA = 3
 
+# A large odd number, whose multiples set the random numbers of different trials far apart.
+_FAR_APART = 0x5851F42D4C957F2D
+
 # A trial has two candidates. FOUND is its start, with NaN for each value to be drawn, and later its
 # end. Starts are drawn mostly where the curve of the GUIDE misses the data.
 FOUND, GUIDE = 0, 1
@@ -578,7 +581,7 @@ def _run_trials(
                 residuals,
                 values,
                 min(trial.draws, most_passes),
-                hash((seed, trial.number)),
+                seed ^ (trial.number * _FAR_APART),
             )
             trial.draws, work = 0, work + _ATTEMPT
 
