@@ -26,6 +26,7 @@ _ABOUT_ONE = 0.3, 3.0
 _COMPARABLE = 0.03, 10.0
 _OFFSET = 0.05, 50.0
 _EXPONENT = 0.3, 4.0
+_STEEPER = 3.0, 10.0  # times that, for a sigmoid that rises between two rows
 _POSITIVE = 0.75  # people write formulas so that most parameters come out positive
 _USUALLY, _OFTEN, _SELDOM = 0.8, 0.6, 0.12  # how often a rule is followed, where there is another
 _LARGEST_EXPONENT = 690.0  # of an exp that stays inside float64
@@ -366,6 +367,8 @@ class Rules:
             if not self._is_open(base):  # far from 0, it takes a high power to make a difference
                 span = s.abs(s.log(s.over(s.at(base, there), s.at(base, here))))
                 value = s.either(s.coin(_USUALLY), value, s.over(value, span))
+            elif graph.varies[base] and not self._is_sum(base):  # (c/x)^b can be a step at c
+                value = s.either(s.coin(_USUALLY), value, s.times(value, s.log_uniform(*_STEEPER)))
             self._solve(exponent, _Target(value, here, row))
         if target is not None and not self._is_sum(base):
             value = s.power(s.abs(target.value), s.over(s.one, s.at(exponent, target.point)))
