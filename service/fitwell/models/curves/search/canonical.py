@@ -78,9 +78,10 @@ def _make_amplitudes_positive(
     linear, values = problem.formula.linear, found.values.copy()
     values[:, phase] += period / 2.0
     negatives = (values[:, linear] < 0.0).sum(axis=1)
-    which, twins = _refitted(problem, found, values, negatives)
-    fewer = (twins.values[:, linear] < 0.0).sum(axis=1) < negatives[which]
-    found[which[fewer]] = twins[fewer]
+    if np.count_nonzero(negatives):
+        which, twins = _refitted(problem, found, values, negatives)
+        fewer = (twins.values[:, linear] < 0.0).sum(axis=1) < negatives[which]
+        found[which[fewer]] = twins[fewer]
 
 
 def _remoteness(values: Array, starts: Array) -> Any:
@@ -107,7 +108,8 @@ def _with_rates_in_order(problem: SeparableProblem, values: Array, starts: Array
     which = (is_started | (_misordered(symmetries, values) > 0)).nonzero()[0]
     if len(which):
         owners, twins = alternatives(problem.take(which), values[which])
-        owners, choices = np.r_[which, which[owners]], np.r_[values[which], twins]
+        owners = np.concatenate((which, which[owners]))
+        choices = np.concatenate((values[which], twins))
         remoteness = _remoteness(choices[:, rates], starts[owners][:, rates]).round(3)
         order = np.lexsort((_misordered(symmetries, choices), remoteness, owners))
         values[which] = choices[order[np.searchsorted(owners[order], which)]]
@@ -127,12 +129,13 @@ def wrap_angles(
     """Turn angles to within half a turn of 0, or of a start or bounds that lie further out."""
     for k, period in periods.items():
         low, high, half = lower.item(k), upper.item(k), period / 2.0
+        angles, begun = values[..., k], starts[..., k]
         if high - low >= WHOLE_TURN * period:
-            angles, middle = values[..., k], np.where(abs(starts[..., k]) > half, starts[..., k], 0)
+            middle = np.where(abs(begun) > half, begun, 0.0)
             middle = np.minimum(np.maximum(middle, low + half), high - half)
-            if (beyond := abs(angles - middle) > half).any():
+            if np.count_nonzero(beyond := abs(angles - middle) > half):
                 turned = middle - half + np.remainder(angles - middle + half, period)
-                values[..., k] = np.where(beyond, turned.clip(low, high), angles)
+                values[..., k] = np.where(beyond, np.minimum(np.maximum(turned, low), high), angles)
 
 
 @np.errstate(all="ignore")
@@ -153,7 +156,8 @@ def alternatives(problem: SeparableProblem, values: Array) -> tuple[Indices, Arr
         which, found = which[found.is_exact], found[found.is_exact]
         _make_widths_positive(own.take(which), found, values[which])
         differs = _means_otherwise(found.values, values[which], symmetries)
-        owners, twins = np.r_[owners, which[differs]], np.r_[twins, found.values[differs]]
+        owners = np.concatenate((owners, which[differs]))
+        twins = np.concatenate((twins, found.values[differs]))
 
     is_open = np.ones(len(values), bool)
     for one, other in symmetries.exchanges:
@@ -163,8 +167,8 @@ def alternatives(problem: SeparableProblem, values: Array) -> tuple[Indices, Arr
             is_open &= ~found.is_exact
     blanks = values.copy()
     blanks[:, formula.nonlinear] = math.nan
-    for i in is_open.nonzero()[0] if formula.wave_features else ():
-        own.take([i]).favour_waves(Candidates.unfitted(values[i]))
+    for i in is_open.nonzero()[0].tolist() if formula.wave_features else ():
+        own.only(i).favour_waves(Candidates.unfitted(values[i]))
     for seed in range(_ROUNDS_FOR_RATES if symmetries.rates else 1):
         if len(which := is_open.nonzero()[0].repeat(_STARTS)):
             numbers = np.arange(len(which)) % _STARTS
@@ -192,7 +196,7 @@ def _exchanged(
     problem: SeparableProblem, values: Array, one: list[int], other: list[int]
 ) -> Candidates:
     """The best fits with two lists of parameters held at each other's values."""
-    lower, upper = (np.tile(side, (len(values), 1)) for side in problem.bounds)
+    lower, upper = (side[None].repeat(len(values), 0) for side in problem.bounds)
     held, values = one + other, values.copy()
     swapped = values[:, other + one].clip(lower[:, held], upper[:, held])
     values[:, held] = lower[:, held] = upper[:, held] = swapped
@@ -205,7 +209,9 @@ def _distinct(owners: Indices, twins: Array, symmetries: Symmetries) -> tuple[In
     while len(left):
         firsts = left[np.searchsorted(owners[left], owners[left])]
         kept[firsts] = True
-        left = left[_means_otherwise(twins[left], twins[firsts], symmetries)]
+        left, firsts = left[left != firsts], firsts[left != firsts]
+        if len(left):
+            left = left[_means_otherwise(twins[left], twins[firsts], symmetries)]
     chosen = kept.nonzero()[0][np.argsort(owners[kept], kind="stable")]
     return owners[chosen], twins[chosen]
 

@@ -181,7 +181,7 @@ def _multistart(
     kept[:, _START] = start.table
     if formula.thresholds:
         for j in np.isfinite(kept[:, FOUND, RSS]).nonzero()[0].tolist():
-            kept[j, FOUND] = shift_steps(problem.take([j]), Candidates(kept[j, FOUND])).table
+            kept[j, FOUND] = shift_steps(problem.only(j), Candidates(kept[j, FOUND])).table
 
     state = *_traits_of(formula), problem.columns.series, problem.which, searches, trials, kept
     while _choose_trials(*state):
@@ -190,11 +190,11 @@ def _multistart(
         drawing = [j for j, move in enumerate(moves) if move < _Move.MIRROR]
         for j in drawing:
             guide = Candidates(kept[j, searches["waves_of"][j]])
-            problem.take([j]).favour_waves(guide, searches["fine"].item(j))
+            problem.only(j).favour_waves(guide, searches["fine"].item(j))
         problem.run(trials, kept, seed, formula.sampler_by_units)
         for j in drawing if formula.thresholds else ():
             if kept[j, FOUND, RSS] < trials["promising"][j]:
-                kept[j, FOUND] = shift_steps(problem.take([j]), Candidates(kept[j, FOUND])).table
+                kept[j, FOUND] = shift_steps(problem.only(j), Candidates(kept[j, FOUND])).table
     return Candidates(kept[:, _LEADER].reshape(start.table.shape))
 
 

@@ -205,7 +205,10 @@ class Rules:
         for term in filter(self._is_open, waiting):
             is_last = self._open(waiting) == [term]
             if is_last and zero_at is not None:
-                self._last_term(node, term, signs[term], _Target(s.zero, s.on(row), row))
+                gap = s.zero
+                if graph.varies[term]:  # exp(-a*x) - exp(-b*x) can cross 0 only by being 0 all over
+                    gap = s.times(s.at(node, s.on(row), {term: s.zero}), s.uniform(-0.3, 0.3))
+                self._last_term(node, term, signs[term], _Target(gap, s.on(row), row))
                 return
             point = s.near(row)
             if any(map(self._is_centred, signs)):
@@ -218,7 +221,8 @@ class Rules:
             if zero_at is not None and graph.varies[node] and not graph.varies[term]:  # a shift
                 size = s.minus(size, s.at(node, s.on(row), left_out))
             value = s.times(s.abs(size), ratio)
-            if is_last and not any(map(self._is_shaped, signs)):  # or else a zero outside the data
+            # Or else it gets a zero outside the data, unless it is a constant such as ka - CL/V.
+            if is_last and graph.varies[node] and not any(map(self._is_shaped, signs)):
                 coin, outside = s.coin(_OFTEN), s.outside(row)
                 root = s.over(s.at(node, outside, {term: s.zero}), s.number(-signs[term]))
                 value, point = s.either(coin, value, root), s.either_point(coin, point, outside)

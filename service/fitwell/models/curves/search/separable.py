@@ -301,13 +301,16 @@ class SeparableProblem:
         """The series of which these rows are a subsample. Waves are looked for on all its rows."""
         self._periodograms: dict[tuple[int, float, bool], Array] = {}
         for i in range(len(self.columns.gaps)):
-            self.columns.gaps[i] = self.take([i])._median_gaps()
+            self.columns.gaps[i] = self.only(i)._median_gaps()
 
     def take(self, positions: Any) -> "SeparableProblem":
         """Some of these series, which may repeat. Their work and minima stay shared."""
         other = copy(self)
         other.which = self.which[positions]
         return other
+
+    def only(self, position: int) -> "SeparableProblem":
+        return self if len(self.which) == 1 else self.take([position])
 
     def within(self, lower: Array, upper: Array) -> "SeparableProblem":
         """The same series under other bounds, with no minima known."""
@@ -361,20 +364,19 @@ class SeparableProblem:
 
     @property
     def series(self) -> Any:
-        return self.columns.series[self.which[0]]
+        return self.columns.series[self.which.item(0)]
 
     @property
     def sample(self) -> Sample:
-        columns, series = self.columns, self.series
-        rows = slice(series.first, series.first + series.n)
+        columns, (first, n, *_) = self.columns, self.series.item()
+        rows = slice(first, first + n)
         return Sample(columns.x[rows], columns.y[rows], columns.roots[rows], *self.bounds)
 
     @property
     def ordered(self) -> Array:
         """A row of ascending values for each feature."""
-        series, features = self.series, self.columns.x.shape[1]
-        cells = self.columns.ordered[features * series.first : features * (series.first + series.n)]
-        return cells.reshape(features, -1)
+        (first, n, *_), features = self.series.item(), self.columns.x.shape[1]
+        return self.columns.ordered[features * first : features * (first + n)].reshape(features, n)
 
     def on(
         self, x: Array, y: Array, roots: Array, formula: SeparableFormula | None = None

@@ -104,9 +104,12 @@ class Minima:
         deviations: Array = np.sqrt(series["tss"] / series["n"])
         return deviations
 
-    def ranked(self) -> range:
-        """The ranks that `starts` takes."""
-        return range(1 + MINIMA)
+    def ranked(self) -> Iterator[int]:
+        """The ranks at which any series may have a start."""
+        yield 0
+        for rank in range(MINIMA):
+            if np.count_nonzero(self._problem.minimum(rank).rss < math.inf):
+                yield 1 + rank
 
     @np.errstate(all="ignore")
     def starts(self, rank: int, wanted: Any = True) -> tuple[Indices, Array]:
@@ -122,6 +125,8 @@ class Minima:
             margin = np.where(best.is_minimum, 1.0 + BY_CHANCE / problem.field("n"), math.inf)
             exists &= (found.rss < margin * best.rss) & ~found.ties(best)
         which = (exists & wanted).nonzero()[0]
+        if not len(which):
+            return which, starts[:0]
         if len(which) < len(starts):
             problem, found, starts = problem.take(which), found[which], starts[which]
         values = canonical(problem, found, starts).copy()
@@ -157,8 +162,8 @@ class Minima:
                 unbounded = some.within(*_without_bounds(lower, upper, free))
                 found = _lowest(unbounded, self._starts[some.which], self._seed)
                 best[which] = best[which].or_better(some.descend(found.values, MANY_STEPS))
-        for j in problem.field("is_far").nonzero()[0] if formula.can_overflow else ():
-            if error := _overflow(problem.take([j]), best[j], self._seed):
+        for j in problem.field("is_far").nonzero()[0].tolist() if formula.can_overflow else ():
+            if error := _overflow(problem.only(j), best[j], self._seed):
                 self.errors[problem.which.item(j)] = error
         return best
 
@@ -219,10 +224,10 @@ def _by_size(
         best = Candidates.unfitted(np.empty((len(is_large), formula.size)))
         if len(large) < len(is_large):
             best[~is_large] = together(problem.take(~is_large), ~is_large)
-        for j in large:
-            best[j] = alone(problem.take([j]), j)
+        for j in large.tolist():
+            best[j] = alone(problem.only(j), j)
     for j in range(len(is_large) if formula.lone_frequencies else 0):
-        best[j] = shift_cycles(problem.take([j]), best[j])
+        best[j] = shift_cycles(problem.only(j), best[j])
     return best
 
 
