@@ -5,15 +5,12 @@ import weakref
 import numpy as np
 import pytest
 
-from fitwell.data import make_data
 from fitwell.errors import DegenerateData, NotConverged
 from fitwell.formula.prepared import Formula
 from fitwell.limits import DEFAULT_LIMITS
 from fitwell.models.curves.search.separable import separated
-from tests.models.curves.curves import fit_many
 from tests.models.curves.problems import curve
-from tests.models.curves.search.test_search import fit, noisy, scipy_mse
-from tests.specs import formula_spec
+from tests.models.curves.search.test_search import fit, fit_in_batch, noisy, scipy_mse
 
 DECAY = "a*exp(-b*x) + c"
 X = np.linspace(0, 100, 150)
@@ -38,7 +35,7 @@ def test_a_faint_part_is_found_beside_a_trend_that_explains_nearly_all(formula, 
 @pytest.mark.parametrize(("formula", "truth"), FAINT_PARTS)
 def test_a_start_that_misses_a_faint_part_leads_to_a_search(formula, truth):
     y, start = noisy(formula, X, truth, 0.1), truth | {"w": 1.25 * truth["w"]}
-    [in_batch] = fit_many(formula_spec(formula, initial=start), [(make_data(X, y), None)])
+    in_batch = fit_in_batch(formula, X, y, initial=start)
     for result in fit(formula, X, y, initial=start), in_batch:
         assert result["mse"] == pytest.approx(scipy_mse(formula, X, y, truth), rel=1e-5)
     assert fit(formula, X, y, initial=truth)["start"] == "given"
@@ -134,14 +131,11 @@ def test_a_row_on_which_the_formula_is_never_defined_is_named(formula):
 def test_a_wrong_minimum_is_noticed_in_shuffled_rows():
     formula, x = "a*exp(-(x - m)^2/s^2) + b*x", np.random.default_rng(4).permutation(X)
     y = noisy("5*exp(-(x - 20)^2/64) + 9*exp(-(x - 70)^2/64) + x", x, {"unused": 0}, 0.1)
-    spec = formula_spec(formula, initial={"a": 5, "m": 20, "s": 8, "b": 1})
-    local = fit(formula, x, y, initial=spec.initial, search="never")
+    start = {"a": 5, "m": 20, "s": 8, "b": 1}
+    local = fit(formula, x, y, initial=start, search="never")
     assert local["parameters"]["m"] == pytest.approx(20, abs=1)
     assert local["r2"] > 0.9
-    for result in (
-        fit(formula, x, y, initial=spec.initial),
-        *fit_many(spec, [(make_data(x, y), None)] * 2),
-    ):
+    for result in fit(formula, x, y, initial=start), fit_in_batch(formula, x, y, initial=start):
         assert result["parameters"]["m"] == pytest.approx(70, abs=1)
 
 

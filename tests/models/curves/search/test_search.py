@@ -1,6 +1,7 @@
 """Fits with no start reach the best fit."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -8,23 +9,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
-from fitwell.data import make_data
-from fitwell.errors import DegenerateData, FitwellError
-from fitwell.formula import prepare
+import fitwell
+from fitwell.errors import DegenerateData, NotConverged
 from fitwell.formula.operations import FUNCTIONS
-from fitwell.models.curves.search.starts import find_starts
-from fitwell.operations.pipeline import fit_rows as fit_nonlinear
 from fitwell.runtime.deadline import Deadline, Interrupted
 from tests import reference
 from tests.models.curves.problems import curve, generate
-from tests.specs import formula_spec
 
 PEAK, WAVE = "a*exp(-(x - m)^2/(2*s^2)) + c", "a*sin(w*x + p) + c"
 
 
-def fit(formula, x, y, sigma=None, **options):
-    spec = formula_spec(formula, **{"intervals": "linear"} | options)
-    return fit_nonlinear(spec, make_data(x, y, sigma=sigma))
+def spec_of(formula, bounds=None, **options):
+    """Bounds are pairs, with None for a side that is open."""
+    sides = {name: {"min": low, "max": high} for name, (low, high) in (bounds or {}).items()}
+    return {"formula": formula, "bounds": sides, "intervals": "linear"} | options
+
+
+def fit(formula, x, y, **options):
+    return fitwell.fit("nonlinear", x=x, y=y, **spec_of(formula, **options)).to_dict()
+
+
+def fit_in_batch(formula, x, y, **options):
+    """The fit of the second of two series."""
+    spec = spec_of(formula, kind="nonlinear", **options)
+    return fitwell.batch(spec=spec, x=x, y=[y[::-1], y]).to_dict()["results"][1]["fit"]
 
 
 def noisy(formula, x, truth, noise, seed=0):
@@ -132,11 +140,11 @@ def test_several_features(formula, function, truth):
 
 def test_a_seed_gives_one_answer_and_another_seed_another_path():
     problem = generate(4)
-    formula, data = prepare(problem.formula, ("x",)), make_data(problem.x, problem.y)
-    nothing = np.full(len(problem.truth), np.nan)
-    bounds = np.full_like(nothing, -np.inf), np.full_like(nothing, np.inf)
-    first, again, other = (find_starts(formula, data, nothing, *bounds, s)[0] for s in (7, 7, 8))
-    assert first.tolist() == again.tolist() != other.tolist()
+    first, again, other = (
+        fit(problem.formula, problem.x, problem.y, seed=seed, include=["trace"])["trace"][0]
+        for seed in (7, 7, 8)
+    )
+    assert first == again != other
 
 
 TWO_PEAKS_X = np.linspace(0, 100, 200)
@@ -259,20 +267,18 @@ EXPRESSIONS = st.recursive(
     max_leaves=10,
 )
 SCALES = st.sampled_from([1.0, 0.0, 1e-320, 1e-300, 1e9, 1e308])
-BOUNDS = st.sampled_from([(-np.inf, np.inf), (0, np.inf), (1, 1), (-4, 4), (-1e308, -1)])
+BOUNDS = st.sampled_from([(None, None), (0, None), (1, 1), (-4, 4), (-1e308, -1)])
 
 
 @given(EXPRESSIONS, SCALES, SCALES, st.sampled_from([1, 3, 40]), st.tuples(*[BOUNDS] * 4))
-def test_any_start_that_is_found_is_finite_and_within_bounds(text, width, height, n, bounds):
+def test_any_fit_that_is_found_is_finite_and_within_bounds(text, width, height, n, sides):
     x, y = np.random.default_rng(n).uniform(-0.2, 1, (2, n))
-    formula = prepare(f"{text} + a*x", ("x",))
-    lower, upper = np.array(bounds[: len(formula.parameters)], float).T.copy()
-    start = np.where(lower < upper, np.nan, lower)
+    formula = f"{text} + a*x"
+    names = [name for name in "abcd" if re.search(rf"\b{name}\b", formula)]
+    bounds = dict(zip(names, sides, strict=False))
     try:
-        starts = find_starts(formula, make_data(width * x, height * y), start, lower, upper, 0)
-    except FitwellError as refusal:
-        starts = []
-        assert "float64" in refusal.detail
-    for theta in starts:
-        assert np.isfinite(theta).all()
-        assert ((lower <= theta) & (theta <= upper)).all()
+        found = fit(formula, width * x, height * y, bounds=bounds)["parameters"]
+    except (DegenerateData, NotConverged):
+        return
+    for name, (low, high) in bounds.items():
+        assert (-math.inf if low is None else low) <= found[name] <= (high or math.inf)

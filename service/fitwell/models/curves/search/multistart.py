@@ -191,7 +191,7 @@ def _multistart(
         for j in drawing:
             guide = Candidates(kept[j, searches["waves_of"][j]])
             problem.only(j).favour_waves(guide, searches["fine"].item(j))
-        problem.run(trials, kept, seed, formula.sampler_by_units)
+        problem.run(trials, kept, seed)
         for j in drawing if formula.thresholds else ():
             if kept[j, FOUND, RSS] < trials["promising"][j]:
                 kept[j, FOUND] = shift_steps(problem.only(j), Candidates(kept[j, FOUND])).table

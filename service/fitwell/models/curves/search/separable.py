@@ -349,12 +349,14 @@ class SeparableProblem:
         trials["draws"], trials["number"] = draws, numbers
         pairs = np.empty((len(trials), 2, start.shape[-1]))
         pairs[:, FOUND], pairs[:, GUIDE] = start, start if guide is None else guide.table
-        self.run(trials, pairs, seed, self.formula.sampler)
+        self.run(trials, pairs, seed)
         return Candidates(pairs[:, FOUND].reshape(start.shape))
 
-    def run(self, trials: Any, candidates: Array, seed: int, by_units: Sampler) -> None:
+    def run(self, trials: Any, candidates: Array, seed: int) -> None:
         """Run each series' trial, if it is due, on its candidates FOUND and GUIDE."""
         formula, done = self.formula, 0
+        is_needed = np.count_nonzero(trials["by_units"])  # it is made on first need
+        by_units = formula.sampler_by_units if is_needed else formula.sampler
         problem = formula.flat, (*formula.sampler, *by_units), (*self.columns,), self.which
         while done < len(trials):
             checkpoint()
