@@ -1,6 +1,5 @@
 """Reads a table's chosen columns into the rows of a fit."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -226,8 +225,6 @@ def about_table(
     error: FitwellError, table: Table, choice: Choice, table_row: Callable[[int], int]
 ) -> FitwellError:
     """A solver knows only arrays. Make its error name the table's own row and column."""
-    if error.field == "terms" and (found_row := re.search("row of index ([0-9]+)", error.detail)):
-        error.row = int(found_row[1])
     if error.row is not None:
         place = table.place(table_row(error.row))
         error.name_row(place[0].lower() + place[1:])

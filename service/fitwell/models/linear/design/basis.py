@@ -48,16 +48,19 @@ ROWS = (MATRIX, VECTOR, VECTOR, LAYOUT, MATRIX, FLOAT, FLOAT)
 
 @dataclass(slots=True)
 class Basis:
-    """Every unit is a power of two, by which the data are multiplied without rounding."""
+    """A design's basis functions on given data, and the units that keep their numbers near 1.
+
+    Every unit is a power of two, by which the data are multiplied without rounding.
+    """
 
     design: Design
     knots: Array
     """Each block's node and scale."""
     units: Array
-    """Of the variables."""
+    """The unit of each variable."""
     y_unit: float = 1.0
     root_unit: float = 1.0
-    """Of the square roots of the rows' weights."""
+    """The unit of the square roots of the rows' weights."""
 
     @property
     def centred(self) -> bool:
@@ -170,7 +173,10 @@ def _choose(points: Array, roots: Array, survey: Array) -> None:
 
 @kernel(MATRIX, VECTOR, INTS, BOOL, MATRIX_OUT, fastmath=REORDER)
 def _survey(x: Array, weights: Array, variables: Indices, centred: bool, survey: Array) -> None:
-    """Unless `centred`, every function has a factor that is 0 at 0, where a node is of no use."""
+    """Find each variable's range and nodes.
+
+    Without an intercept every function is 0 at 0, so the nodes are kept away from there.
+    """
     count = len(x)
     points, roots = vector(count), vector(count)
     for variable in variables:

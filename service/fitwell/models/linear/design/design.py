@@ -31,16 +31,16 @@ _NAMES_SHOWN = 6
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Fits of the same spec share one, so nothing in it may be changed."""
+    """The terms of a linear fit. Fits of one spec share it, so nothing in it may be changed."""
 
     features: Features
     terms: tuple[str, ...] | None
-    """As the request gave them. None for a polynomial of `degree`."""
+    """The terms as the request gave them, or None for a polynomial of `degree`."""
     degree: int
     intercept: bool
     """Whether the basis may shift the terms by a constant."""
     coding: Coding
-    """It decides the columns, so `with_intercept` leaves it as it is."""
+    """This decides which levels have columns, so `with_intercept` leaves it as it is."""
     limits: Limits
     _blocks: Sequence[Block] | None
     """None for the features as they are, which may be many thousands and are seldom listed."""
@@ -53,7 +53,7 @@ class Design:
 
     @cached_property
     def count(self) -> int:
-        """Of the columns, which a response calls its terms."""
+        """The number of columns, which a response calls its terms."""
         return self.layout.size - 1
 
     @cached_property
@@ -148,7 +148,10 @@ class Design:
         return max([1, *(len(block.product.numbers) for block in self.blocks)])
 
     def distant_variable(self, extent: Array, loss: float) -> str | None:
-        """One whose offset from 0, over half its range and to the top power, exceeds `loss`."""
+        """A variable so far from 0 that its powers lose more than the factor `loss` in accuracy.
+
+        That factor is its distance from 0 over half its range, raised to the highest power.
+        """
         low, high = extent[:, self.multiplied]
         distant = (abs(low + high) > loss ** (1.0 / self.top_power) * (high - low)) & (high > low)
         if not distant.any():
@@ -176,7 +179,7 @@ class Design:
         return variables
 
     def variables_of(self, data: Data) -> Array:
-        """Of rows to be fitted, at each of which every term must have a value."""
+        """The variables of rows to be fitted. It refuses a row at which a term has no value."""
         if not self.derived:
             return data.x
         variables = self.variables_at(data.x)
@@ -194,7 +197,7 @@ class Design:
 def design_for(
     spec: Any, rows: Rows, limits: Limits, degree: int | None = None, pointer: str = "/degree"
 ) -> Design:
-    """That of a linear spec on these rows, if the limits allow it. `degree` overrides its own."""
+    """A linear spec's design on these rows, if the limits allow it. `degree` replaces its own."""
     terms, degree = (spec.terms, spec.degree) if degree is None else (None, degree)
     try:
         design = design_of(
@@ -237,7 +240,7 @@ def listed(names: Sequence[str], chosen: Indices | None = None) -> str:
 
 
 def count_terms(design: Design, degree: int) -> int:
-    """Of the polynomial of this degree in the design's features."""
+    """The number of terms of the polynomial of this degree in the design's features."""
     return count_polynomial(design.features, degree, design.coding)
 
 

@@ -55,7 +55,10 @@ def transpose(x: Array, out: Array) -> None:
 
 @subroutine(allocates=True)
 def new_places(layout: Layout, rows: int) -> Indices:
-    """With a last row for y. `expand` fills in those of categories. A dense layout needs none."""
+    """Make `places`, with a last row for y. A dense layout needs none.
+
+    The places of the blocks that have categories are filled in by `expand`.
+    """
     places = np.empty((len(layout.first) + 1, 0 if layout.dense else rows), np.int64)
     for block in range(len(places)):
         for i in range(places.shape[1]):

@@ -168,8 +168,9 @@ def _support(
     variable: int,
     node: int,
 ) -> list[int]:
-    """That of the parent, and then its part with the top power of the variable, raised by one.
+    """The blocks whose terms appear when a new block is multiplied out.
 
+    They are the parent's, and then those of them with the top power of the variable, raised by one.
     So multiplying by the variable moves each entry on by the difference of the two lengths.
     """
     if node == NONE:

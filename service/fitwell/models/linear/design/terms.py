@@ -32,7 +32,7 @@ class Derived(Protocol):
     def text(self) -> str: ...
 
     def evaluate(self, x: Array, earlier: Array) -> Array:
-        """From the features, or from the variables that come before this one."""
+        """Compute it from the features `x`, or from the variables that come before it."""
 
 
 @dataclass(frozen=True, slots=True)
