@@ -20,8 +20,17 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.errors import DegenerateData
 from fitwell.models.linear.design import Bases, Basis
-from fitwell.models.linear.design.conversion import EXPANSION, HIGH, convert, convert_into, tabulate
-from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, unpack
+from fitwell.models.linear.design.layout import (
+    EXPANSION,
+    HIGH,
+    LAYOUT,
+    NONE,
+    Layout,
+    convert,
+    convert_into,
+    tabulate,
+    unpack,
+)
 from fitwell.models.linear.passes import Mask
 from fitwell.numerics.jit import (
     BOOL,
@@ -99,7 +108,7 @@ class Factor:
     """Like `columns`, for the terms as the user knows them."""
     term_sizes: Array
     tables: Array
-    """See `design.conversion`."""
+    """See `design.layout`."""
     refined: Array | None = None
     """The high and low parts of least squares, where the fit is so close that it was refined."""
     roots: Array | None = None
@@ -358,7 +367,7 @@ def fill_noise(sizes: Array, weight: float, layout: Layout, knots: Array) -> Non
 def describe_terms(
     bases: Bases, extent: Array, columns: Array, sizes: Array
 ) -> tuple[Array, Array, Array]:
-    """For each series: the terms' own columns, `term_sizes`, and the tables of `design.conversion`.
+    """For each series: the terms' own columns, `term_sizes`, and the tables of `design.layout`.
 
     Unless the basis mixes the terms, their centred columns are those of its functions.
     """

@@ -16,15 +16,18 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.models.linear.design import Bases, listed
 from fitwell.models.linear.design.basis import ROWS
-from fitwell.models.linear.design.conversion import (
+from fitwell.models.linear.design.evaluation import new_places, select_levels, transpose
+from fitwell.models.linear.design.layout import (
     DOUBLE_DOUBLE_NOISE,
     HIGH,
+    LAYOUT,
+    NONE,
+    Layout,
     convert,
     convert_into,
     exact_weights,
+    unpack,
 )
-from fitwell.models.linear.design.evaluation import new_places, select_levels, transpose
-from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, unpack
 from fitwell.models.linear.factor import FIGURES_OUT, MEAN, NORM, Estimates, Factor, Factors
 from fitwell.models.linear.passes import SERIES_ROWS, Mask, Series
 from fitwell.models.linear.solvers.ridge import Ridge, lengths_of

@@ -19,10 +19,9 @@ import numpy as np
 from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data
 from fitwell.errors import DegenerateData
-from fitwell.models.linear.design.conversion import expand_terms
 from fitwell.models.linear.design.design import Design
 from fitwell.models.linear.design.evaluation import functions_at
-from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, unpack
+from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, expand_terms, unpack
 from fitwell.numerics.jit import (
     BOOL,
     FLOAT,
