@@ -2122,6 +2122,8 @@ class GlobalFit(Fit):
     iterations: int
     stop_reason: str
     start: str
+    from_start: AbandonedMinimum
+    alternatives: list[dict[str, float]]
     loss_scale: float
     outliers: list[int]
     sharing_test: FTest
@@ -2145,6 +2147,8 @@ class SeriesFit(Fit):
     """About its own parameters."""
     model: dict[str, Any]
     """Its curve, for `/v1/predict` and `/v1/invert`."""
+    alternatives: list[dict[str, float]]
+    """With the warning `not_unique`: other values of its own parameters that give its curve."""
     outliers: list[int]
     """With a robust `loss`: the indices of its rows that lie beyond 3 robust σ."""
     residuals: NDArray[np.float64]

@@ -138,6 +138,14 @@ def extra_sum_of_squares(
     return f, f_tail(f, extra, full_dof)
 
 
+def deviance_test(
+    deviance: float, dof: int, full_deviance: float, full_dof: int
+) -> tuple[float, float]:
+    """The same for counts. They have no scale to estimate, so theirs is a χ² test."""
+    extra, gain = dof - full_dof, max(deviance - full_deviance, 0.0)
+    return (gain / extra, chi2_tail(gain, extra)) if extra > 0 else (math.nan, math.nan)
+
+
 @jitable
 def check_lack_of_fit(out: Statistics, pure_error: float, pure_error_dof: int) -> None:
     """Test the curve against the scatter among rows that have the same x."""

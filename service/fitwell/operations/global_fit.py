@@ -1,21 +1,26 @@
 """Many series under one formula, with some parameters in common."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
-from fitwell.data import Chunk, Data
+from fitwell.data import Chunk, Data, require_rows
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.models.curves.shared import fit, results
-from fitwell.operations.pipeline import check, completed
-from fitwell.operations.series import SeriesFields, read_series
+from fitwell.models.curves.shared import fit
+from fitwell.models.curves.shared.solution import GlobalProblem
+from fitwell.operations.pipeline import check, complete
+from fitwell.operations.series import Series, SeriesFields, read_series
+from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.specs.base import Names
 from fitwell.specs.curves import NonlinearSpec
 from fitwell.specs.tables import FromTable
 
-_BYTES_PER_NUMBER, _BYTES_PER_SERIES = 32, 4_000
+# Each number of `x` and `predict_at` has a few copies, and each row its `y` and its weight.
+_BYTES_PER_NUMBER = 64
 
 
 class GlobalRequest(SeriesFields):
@@ -27,36 +32,86 @@ class GlobalRequest(SeriesFields):
     """The parameters that all series have in common. Each has its own of the others."""
 
 
-class GlobalFit(results.GlobalFit, FromTable):
+class GlobalFit(fit.GlobalFit, FromTable):
     """The fit of all the rows of all the series."""
 
 
 def fit_global(request: GlobalRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     """Every series bears on the shared parameters, so one that is not valid fails them all."""
-    spec, given = request.spec, read_series(request, limits)
-    if not (entries := given.entries()):
+    spec, series = request.spec, read_series(request, limits)
+    if not series.ids:
         raise InvalidRequest("`series` must not be empty.", "/series")
-    series: list[tuple[Data, dict[str, Any]]] = []
-    for _, rows, options in entries:
-        if isinstance(rows, FitwellError):
-            raise rows
-        series.append((rows, options))
-    cells = sum(data.x.size for data, _ in series)
-    points = 0 if spec.predict_at is None else len(spec.predict_at) * len(series)
+    for position, error in sorted(series.errors.items()):
+        raise series.located(error, position)
+    points = 0 if spec.predict_at is None else len(spec.predict_at) * len(series.ids)
     limits.require("max_response_numbers", points, "predictions to return", "/spec/predict_at")
-    reserve(_BYTES_PER_NUMBER * (cells + points) + _BYTES_PER_SERIES * len(series))
     try:
-        check(spec, Chunk.of(series[0][0]), limits)
+        chunk, fixed = _read_together(series)
+        reserve(_BYTES_PER_NUMBER * (chunk.rows.n * len(chunk.rows.feature_names) + points))
+        check(spec, chunk, limits)
+        problem = GlobalProblem(spec, chunk, fixed, request.shared, limits, series.located)
         result = fit.fit_global(
-            spec,
-            series,
-            [entry.id for entry in entries],
-            request.shared,
-            limits,
-            lambda one, data: completed(one, spec, data, limits),
+            problem, series.ids, lambda fits, at: complete(fits, spec, chunk.take(at), limits)
         )
     except FitwellError as error:
-        if error.field == "series" and request.series is None:
-            error.pointer = "/data"
-        raise given.located(error) from None
-    return {**result, **given.report()}
+        raise series.located(error) from None
+    return {**result, **series.report()}
+
+
+def _read_together(series: Series) -> tuple[Chunk, dict[int, Any]]:
+    """All the series as one chunk, and the values that some of them fix, by position."""
+    chunks = _read_alike(series) or _read_each(series)
+    owners = [own for chunk in chunks for own in [chunk.options] * len(chunk)]
+    fixed = {g: own["fixed"] for g, own in enumerate(owners) if own and own.get("fixed")}
+    return chunks[0] if len(chunks) == 1 else _joined(chunks), fixed
+
+
+def _read_alike(series: Series) -> list[Chunk]:
+    """One chunk, or none if the series have different members or one of them is not valid."""
+    try:
+        if len(series.sources) == 1:
+            require_rows(chunk := series.sources[0].cut(0, len(series.ids)))
+            return [chunk]
+    except FitwellError:
+        pass
+    return []
+
+
+def _read_each(series: Series) -> list[Chunk]:
+    chunks = {}
+    for source in series.sources:
+        for index, position in enumerate(source.positions.tolist()):
+            checkpoint()
+            try:
+                chunks[position] = source.cut(index, index + 1)
+                require_rows(chunks[position])
+            except FitwellError as error:
+                raise series.located(error, position) from None
+    return [chunks[position] for position in range(len(chunks))]
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    """Single series end to end. Their costs must add up, so all need the same kind of noise."""
+    parts: list[Any] = [getattr(chunk.rows, "sent", None) or chunk.rows for chunk in chunks]
+    first: Data = parts[0]
+    for g, data in enumerate(parts):
+        if data.feature_names != first.feature_names:
+            field, rule = "x", "the same features"
+        elif (data.weighted_by == "sigma") != (first.weighted_by == "sigma"):
+            field, rule = "sigma", "`sigma`, or none may"
+        elif (data.sigma_x is None) != (first.sigma_x is None):
+            field, rule = "sigma_x", "`sigma_x`, or none may"
+        else:
+            continue
+        raise InvalidRequest(
+            f"In a global fit all series must have {rule}.", f"/series/{g}/{field}"
+        )
+    names = ("x", "y") if first.sigma_x is None else ("x", "y", "sigma_x")
+    columns: Any = {name: np.concatenate([getattr(data, name) for data in parts]) for name in names}
+    rows = replace(first, **columns)
+    if weighted_by := next((data.weighted_by for data in parts if data.weighted_by), None):
+        weights = [np.ones(data.n) if data.weights is None else data.weights for data in parts]
+        rows.weights, rows.weighted_by = np.concatenate(weights), weighted_by
+    whole = Chunk.split(rows.without_zero_weights(), np.cumsum([0, *(data.n for data in parts)]))
+    whole.initial = [chunk.initial[0] if chunk.initial else {} for chunk in chunks]
+    return whole

@@ -110,16 +110,16 @@ class Results(Sequence[dict[str, Any]]):
     def __getitem__(self, position: slice) -> list[dict[str, Any]]: ...
     def __getitem__(self, position: int | slice) -> Any:
         chosen = range(len(self))[position]
-        return self._result(chosen) if isinstance(chosen, int) else list(map(self._result, chosen))
+        return self.result(chosen) if isinstance(chosen, int) else list(map(self.result, chosen))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self._result, range(len(self)))
+        return map(self.result, range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As a list, since the columns refer to compiled code."""
         return list, (self[:],)
 
-    def _result(self, position: int) -> dict[str, Any]:
+    def result(self, position: int) -> dict[str, Any]:
         if position in self.errors:
             return {"id": self.ids[position], "error": self.errors[position].problem()}
         fit = self._fits[position].document(self._rows.item(position))

@@ -29,7 +29,9 @@ class Estimate(NamedTuple):
 def table_of(response: dict[str, Any]) -> Columns:
     """A row for each estimate of a fit, step of a sweep, series, rival, point or reading."""
     if "series" in response:
-        return _series_table([{"id": one["id"], "fit": one} for one in response["series"]])
+        series = response["series"]
+        is_lazy = isinstance(series, Results)
+        return _series_table(series if is_lazy else [{"id": s["id"], "fit": s} for s in series])
     if "kind" in response or "parameters" in response:
         return _columns(estimate._asdict() for estimate in estimates(response))
     if "steps" in response:

@@ -369,7 +369,7 @@ def test_errors_in_x_go_with_sharing():
 def test_a_deadline_leaves_the_best_shared_values():
     ticks, tables = iter(range(10**6)), family(DECAY, "b")[0]
     with pytest.raises(Interrupted) as caught:
-        Deadline(10, clock=lambda: next(ticks)).run(
+        Deadline(3, clock=lambda: next(ticks)).run(
             lambda: fit_all(DECAY.formula, tables, ["b"], initial=DECAY.start)
         )
     assert caught.value.best["parameters"] == pytest.approx({"b": 0.7}, rel=0.2)

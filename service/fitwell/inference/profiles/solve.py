@@ -522,20 +522,34 @@ def profile_each(
         if fit.nonpositive or not has_region(fit, rise):
             continue
         cost = pass_work(problem, fit.rows)
-        is_left = fit.rows > most_rows or SLICE // cost < _USUAL_PASSES * len(work.queue)
-        for k in range(len(problem.free)):
-            j = problem.free[k]
-            is_within = problem.lower[j] < solutions.values[i, j] < problem.upper[j]
-            is_left |= is_within and solutions.statuses[i, k] == Status.AT_BOUND
-        if not is_left:
-            passes = passes_for(quantities, cost)
-            if begin_profile(problem, solutions, i, thresholds[i], passes, estimates[i], work):
-                is_left = _proceed(problem, work, x[rows], y[rows], weights[rows], SLICE // cost)
-            is_left |= work.profile[0].met_edge or not math.isnan(work.points[_LOWEST, 0])
-        flags[i, -1] = is_left
-        for q in range(0 if is_left else len(work.estimates)):
-            set_multiple(estimates[i, q], 1.0, work.estimates[q])
-            flags[i, q] = work.unfinished[2 * q] or work.unfinished[2 * q + 1]
-            is_flagged |= flags[i, q]
-        is_flagged |= is_left
+        flags[i, -1] = fit.rows > most_rows or not is_quick(problem, solutions, i, cost, work)
+        if not flags[i, -1]:
+            passes, own = passes_for(quantities, cost), (x[rows], y[rows], weights[rows])
+            running = begin_profile(
+                problem, solutions, i, thresholds[i], passes, estimates[i], work
+            )
+            running = running and _proceed(problem, work, *own, SLICE // cost)
+            write_limits(work, running, estimates[i], flags[i])
+        for flag in flags[i]:
+            is_flagged |= flag
     return is_flagged
+
+
+@subroutine()
+def is_quick(problem: Problem, solutions: Solutions, i: int, cost: int, work: Profiler) -> bool:
+    """Whether passes of this `cost` can find all the limits in one call, with no edge to follow."""
+    is_on_edge = False
+    for k in range(len(problem.free)):
+        j = problem.free[k]
+        is_within = problem.lower[j] < solutions.values[i, j] < problem.upper[j]
+        is_on_edge |= is_within and solutions.statuses[i, k] == Status.AT_BOUND
+    return not is_on_edge and SLICE // cost >= _USUAL_PASSES * len(work.queue)
+
+
+@subroutine()
+def write_limits(work: Profiler, running: bool, estimates: Array, flags: Any) -> None:
+    """Write one series' estimates and flags, as `profile_each` returns them."""
+    flags[-1] = running or work.profile[0].met_edge or not math.isnan(work.points[_LOWEST, 0])
+    for q in range(0 if flags[-1] else len(estimates)):
+        set_multiple(estimates[q], 1.0, work.estimates[q])
+        flags[q] = work.unfinished[2 * q] or work.unfinished[2 * q + 1]

@@ -65,7 +65,7 @@ def doubts(problem: FormulaProblem, spec: NonlinearSpec, solution: Solution) -> 
         if not may_search(spec):
             message += " If the start may be to blame, set `search` to `auto`."
         warnings.append({"code": "not_identifiable", "message": message})
-    if on_edge := decided_by_edge(problem, solution):
+    if on_edge := [problem.names[j] for j in decided_by_edge(problem.core, solution)]:
         message = (
             "The fit ends on the edge of the formula's domain: any further, and a row would take "
             f"the root or power of a negative number. That decided {listed(on_edge)}, so there is "

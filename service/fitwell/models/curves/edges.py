@@ -6,16 +6,19 @@ each constraint that blocks the way, and the loop goes on in the others: an acti
 reduced gradients.
 """
 
+from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from fitwell.arrays import Array
+from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Rows
 from fitwell.formula import Formula
 from fitwell.formula import operations as op
 from fitwell.formula.dialects import Parsed
+from fitwell.formula.linearity import members
 from fitwell.formula.prepared import Expression
 from fitwell.models.curves.problem import FormulaProblem
 from fitwell.numerics.qr import update_qr
@@ -24,7 +27,7 @@ from fitwell.optimize.problem import Problem
 from fitwell.optimize.ranking import demerit
 from fitwell.optimize.solution import Solution, TracePoint
 from fitwell.optimize.solve import advance_with, drive, resumed, summary_at
-from fitwell.optimize.state import Status, Stop, Summary
+from fitwell.optimize.state import Status, Stop, Summary, Trial
 
 # The operand u of each of these functions must keep each constant ± u at 0 or more.
 _DOMAINS = {
@@ -47,24 +50,57 @@ _SAME = 1e-6
 _NEWTON_STEPS, _ITERATIONS = 12, 200
 
 
-class _Edge(NamedTuple):
-    """Where `margin`, at the one row `x`, is 0."""
+class Constraint(NamedTuple):
+    """A formula is defined on these rows only while the `margin` is not negative."""
 
     margin: Expression
+    rows: Rows
+    places: Indices
+    """For each of the formula's parameters, its index among the problem's values."""
+
+
+class Domain(NamedTuple):
+    """A problem and its constraints. In a global fit, several series have their own."""
+
+    problem: Problem
+    rows: Rows | Callable[[Trial], Summary]
+    """The rows as its model reads them, or a function that makes a pass over them."""
+    constraints: list[Constraint]
+
+
+class _Edge(NamedTuple):
+    """Where the margin of a constraint is 0 at the one row `x`."""
+
+    constraint: Constraint
     x: Array
 
 
-def along_edges(problem: FormulaProblem, rows: Rows, stalled: Solution) -> Solution | None:
-    """The minimum on or near the edges at which a run stalled. None if it stalled at none."""
+def domain_of(problem: FormulaProblem, rows: Rows) -> Domain:
+    """That of one series. `rows` are as the model reads them."""
+    places = np.arange(len(problem.names))
+    return Domain(
+        problem.core, rows, [Constraint(one, rows, places) for one in margins_of(problem)]
+    )
+
+
+def margins_of(problem: FormulaProblem) -> list[Expression]:
+    """With errors in x there are none, since a row can move away from an edge."""
     formula = problem.formula
-    margins = formula.derived("margins", partial(_margins, formula))
-    if not margins or problem.ratio is not None:
-        return None
+    return formula.derived("margins", partial(_margins, formula)) if problem.ratio is None else []
+
+
+def parameters_of(margin: Expression) -> list[int]:
+    """The indices of the formula's parameters that a margin depends on."""
+    return list(members(margin.graph.parameters[margin.root]))
+
+
+def along_edges(domain: Domain, stalled: Solution) -> Solution | None:
+    """The minimum on or near the edges at which a run stalled. None if it stalled at none."""
     edges: list[_Edge] = []
     solution, work = stalled, stalled.work
-    while edge := _blocking(problem, rows, margins, solution.values, edges):
+    while edge := _blocking(domain, solution.values, edges):
         edges.append(edge)
-        solution = _solve_on(problem, rows, edges, solution)
+        solution = _solve_on(domain, edges, solution)
         work += solution.work
         if solution.converged or solution.stop == Stop.NOT_FINITE:
             break
@@ -73,9 +109,9 @@ def along_edges(problem: FormulaProblem, rows: Rows, stalled: Solution) -> Solut
     if solution.stop == Stop.STALLED:  # on the noise of that rounding
         solution = solution._replace(stop=Stop.PRECISION_LIMIT.value)
     for released in edges.copy():
-        inside = _place(problem, edges, solution.values, [e is released for e in edges])[0]
+        inside = _place(domain.problem, edges, solution.values, [e is released for e in edges])[0]
         others = [edge for edge in edges if edge is not released]
-        rival = _solve_on(problem, rows, others, solution._replace(values=inside))
+        rival = _solve_on(domain, others, solution._replace(values=inside))
         work += rival.work
         if rival.converged and demerit(rival) < demerit(solution) - _SAME:
             solution, edges = rival, others
@@ -85,29 +121,27 @@ def along_edges(problem: FormulaProblem, rows: Rows, stalled: Solution) -> Solut
     return solution._replace(iterations=stalled.iterations + 1, work=work, trace=trace)
 
 
-def decided_by_edge(problem: FormulaProblem, solution: Solution) -> list[str]:
-    """The parameters that were solved for from an edge."""
-    if solution.rank == len(problem.free):
-        return []
+def decided_by_edge(problem: Problem, solution: Solution) -> list[int]:
+    """The indices of the values that were solved for from an edge."""
     return [
-        problem.names[j]
-        for j, status in zip(problem.free, solution.statuses.tolist(), strict=True)
+        j
+        for j, status in zip(problem.free.tolist(), solution.statuses.tolist(), strict=True)
         if status == Status.AT_BOUND and problem.lower[j] < solution.values[j] < problem.upper[j]
     ]
 
 
-def bounded_by_edges(problem: FormulaProblem, rows: Rows, values: Array) -> Problem | None:
+def bounded_by_edges(domain: Domain, values: Array) -> Problem | None:
     """The problem with those edges as bounds that lie on one parameter. None if there are none."""
+    problem = domain.problem
     lower, upper = problem.lower.copy(), problem.upper.copy()
-    margins = problem.formula.derived("margins", partial(_margins, problem.formula))
-    for margin in margins if problem.ratio is None else ():
-        used = [j for j in problem.free if margin.graph.parameters[margin.root] >> j & 1]
-        for j in used if len(used) == 1 else ():
-            for end in rows.reduce(partial(_ends, margin, j, values), _stacked):
-                lower[j], upper[j] = max(lower[j], end[0]), min(upper[j], end[1])
+    for margin, rows, places in domain.constraints:
+        used = [j for j in parameters_of(margin) if places[j] in problem.free]
+        for j, at in zip(used, places[used], strict=True) if len(used) == 1 else ():
+            for end in rows.reduce(partial(_ends, margin, j, values[places]), _stacked):
+                lower[at], upper[at] = max(lower[at], end[0]), min(upper[at], end[1])
     if (lower == problem.lower).all() and (upper == problem.upper).all():
         return None
-    return problem.core._replace(lower=lower, upper=upper)
+    return problem._replace(lower=lower, upper=upper)
 
 
 @np.errstate(all="ignore")
@@ -137,37 +171,44 @@ def _margins(formula: Formula) -> list[Expression]:
     return [Expression(Parsed(graph, root, formula.parameters), names) for root in sorted(roots)]
 
 
-def _linearized(problem: FormulaProblem, edges: list[_Edge], values: Array) -> tuple[Array, Array]:
+def _linearized(problem: Problem, edges: list[_Edge], values: Array) -> tuple[Array, Array]:
     """The margins, and a row of derivatives by the free parameters for each."""
-    pairs = [margin.jacobian(values, x, problem.free) for margin, x in edges]
-    slopes = np.array([slope[:, 0] for _, slope in pairs]).reshape(len(edges), len(problem.free))
-    return np.array([margin[0] for margin, _ in pairs]), slopes
+    margins, slopes = np.empty(len(edges)), np.zeros((len(edges), len(values)))
+    for k, ((margin, _, places), x) in enumerate(edges):
+        used = parameters_of(margin)
+        margins[k : k + 1], own = margin.jacobian(values[places], x, tuple(used))
+        slopes[k, places[used]] = own[:, 0]
+    return margins, slopes[:, problem.free]
 
 
 @np.errstate(all="ignore")
+def distances_to_edge(margin: Expression, free: tuple[int, ...], values: Array, x: Array) -> Array:
+    """For each row, the relative change of the `free` values that takes it to the edge."""
+    margins, slopes = margin.jacobian(values, x, free)
+    distances: Array = margins / (np.abs(values[list(free)]) @ np.abs(slopes))
+    return np.where(distances >= 0.0, distances, np.inf)
+
+
 def _nearest_x(margin: Expression, free: tuple[int, ...], values: Array, data: Data) -> Array:
-    """The different x that are near an edge, the nearest first."""
-    distances, slopes = margin.jacobian(values, data.x, free)
-    distances /= np.abs(values[list(free)]) @ np.abs(slopes)
-    near = np.flatnonzero((distances >= 0.0) & (distances < _NEAR))
+    """The different x that are near an edge, the nearest first. Each follows its distance."""
+    distances = distances_to_edge(margin, free, values, data.x)
+    near = np.flatnonzero(distances < _NEAR)
     near = near[np.unique(data.x[near], axis=0, return_index=True)[1]]
-    return data.x[near[np.argsort(distances[near])][: len(free) + 1]]
+    near = near[np.argsort(distances[near])][: len(free) + 1]
+    return np.column_stack((distances[near], data.x[near]))
 
 
-def _blocking(
-    problem: FormulaProblem,
-    rows: Rows,
-    margins: list[Expression],
-    values: Array,
-    edges: list[_Edge],
-) -> _Edge | None:
-    """An edge nearby that does not follow from those already held."""
-    for margin in margins:
-        nearest = partial(_nearest_x, margin, problem.free, values)
-        for x in rows.reduce(nearest, _stacked):
-            edge = _Edge(margin, x[None].copy())
-            if len(_pivots(problem, [*edges, edge], values)) > len(edges):
-                return edge
+def _blocking(domain: Domain, values: Array, edges: list[_Edge]) -> _Edge | None:
+    """The nearest edge that does not follow from those already held, if one is near."""
+    problem, near = domain.problem, []
+    for constraint in domain.constraints:
+        margin, rows, places = constraint
+        if free := tuple(j for j in parameters_of(margin) if places[j] in problem.free):
+            found = rows.reduce(partial(_nearest_x, margin, free, values[places]), _stacked)
+            near += [(row[0], _Edge(constraint, row[None, 1:].copy())) for row in found]
+    for _, edge in sorted(near, key=itemgetter(0)):
+        if len(_pivots(problem, [*edges, edge], values)) > len(edges):
+            return edge
     return None
 
 
@@ -176,12 +217,11 @@ def _stacked(first: Array, second: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _pivots(problem: FormulaProblem, edges: list[_Edge], values: Array) -> list[int]:
+def _pivots(problem: Problem, edges: list[_Edge], values: Array) -> list[int]:
     """Among the free parameters, one to solve for from each edge, while they are independent."""
     slopes, pivots = _linearized(problem, edges, values)[1], []
-    free = list(problem.free)
     movable = (problem.lower < values) & (values < problem.upper)
-    slopes *= (np.where(values, np.abs(values), 1.0) * movable)[free]
+    slopes *= (np.where(values, np.abs(values), 1.0) * movable)[problem.free]
     least = 1e-8 * np.abs(slopes).max(axis=1, initial=0.0)
     for k, row in enumerate(slopes):
         pivot = int(np.abs(row).argmax())
@@ -194,7 +234,7 @@ def _pivots(problem: FormulaProblem, edges: list[_Edge], values: Array) -> list[
 
 @np.errstate(all="ignore")
 def _place(
-    problem: FormulaProblem,
+    problem: Problem,
     edges: list[_Edge],
     values: Array,
     inside: list[bool] | bool = False,
@@ -205,7 +245,7 @@ def _place(
     With them come the derivatives of the free parameters by those that are not pivots.
     """
     pivots = _pivots(problem, edges, values) if pivots is None else pivots
-    free, values = np.array(problem.free), values.copy()
+    free, values = problem.free, values.copy()
     basis, slack = np.delete(np.eye(len(free)), pivots, axis=1), 0.0
     for _ in range(_NEWTON_STEPS if len(pivots) == len(edges) else 0):
         margins, slopes = _linearized(problem, edges, values)
@@ -223,16 +263,16 @@ def _place(
     return values * np.nan, basis
 
 
-def _solve_on(problem: FormulaProblem, rows: Rows, edges: list[_Edge], start: Solution) -> Solution:
-    core, pivots = problem.core, _pivots(problem, edges, start.values)
+def _solve_on(domain: Domain, edges: list[_Edge], start: Solution) -> Solution:
+    (core, rows, _), pivots = domain, _pivots(domain.problem, edges, start.values)
     options = core.options._replace(max_iterations=_ITERATIONS)
     reduced = core._replace(free=np.delete(core.free, pivots), options=options)
-    state, place = resumed(reduced, start), partial(_place, problem, edges, pivots=pivots)
+    state, place = resumed(reduced, start), partial(_place, core, edges, pivots=pivots)
 
     def proceed() -> None:
         values, basis = place(state.trial.values)
         trial = state.trial._replace(values=values, anchor=place(state.trial.anchor)[0])
-        sums, whole, x_range = summary_at(core, rows, trial)
+        sums, whole, x_range = rows(trial) if callable(rows) else summary_at(core, rows, trial)
         columns = np.vstack((basis.T @ whole[:-1], whole[-1]))
         factor = np.zeros((len(columns), len(columns)))
         update_qr(factor, columns, len(whole))

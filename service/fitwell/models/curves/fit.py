@@ -24,20 +24,20 @@ from fitwell.runtime.deadline import Interrupted
 from fitwell.specs.curves import NonlinearSpec
 
 
-def plan_curves(spec: NonlinearSpec, rows: Rows, limits: Limits) -> "_Plan":
+def plan_curves(spec: NonlinearSpec, rows: Rows, limits: Limits) -> "FormulaPlan":
     problem = problem_for(spec, rows, limits)
     start, estimands = problem.start(spec.initial), estimands_of(problem, spec, limits)
-    return _Plan(problem, spec, limits, start, estimands)
+    return FormulaPlan(problem, spec, limits, start, estimands)
 
 
 @dataclass(slots=True)
-class _Plan(CurvePlan):
+class FormulaPlan(CurvePlan):
     start: list[float]
     """NaN for a parameter that has none."""
     estimands: Estimands
 
     def fit(self, chunk: Chunk) -> CurveFits:
-        chunk, starts = self._prepared(chunk), self._starts(chunk)
+        chunk, starts = self.prepared(chunk), self.starts(chunk)
         fits = CurveFits(self, chunk, self.estimands.derived)
         numbers, values = fits.solutions[:2]
         try:
@@ -53,27 +53,27 @@ class _Plan(CurvePlan):
             raise
         return fits
 
-    def _prepared(self, chunk: Chunk) -> Chunk:
+    def prepared(self, chunk: Chunk) -> Chunk:
         """With the weights that `x` gives, and in memory if they are a small data set."""
         rows = weighted_rows(self.spec, chunk.rows)
-        check_rows(self.problem, self.spec, rows, self.limits)
+        _check_rows(self.problem, self.spec, rows, self.limits)
         if not isinstance(rows, Data) and rows.n <= FEW_ROWS:
             rows = sample(rows, FEW_ROWS)
         check_domain(self.spec, rows)
         return chunk if rows is chunk.rows else replace(chunk, rows=rows, sent=None)
 
-    def _starts(self, chunk: Chunk) -> Array:
+    def starts(self, chunk: Chunk) -> Array:
         """A row for each series."""
         problem, spec, starts = self.problem, self.spec, [self.start]
         if chunk.initial:
             starts = [problem.start({**spec.initial, **own}) for own in chunk.initial]
         for start in starts:
-            check_start(problem, spec, start)
+            _check_start(problem, spec, start)
         table = canonical_start(problem, spec, np.array(starts, float))
         return table if len(table) == len(chunk) else table.repeat(len(chunk), axis=0)
 
 
-def check_rows(problem: FormulaProblem, spec: NonlinearSpec, rows: Rows, limits: Limits) -> None:
+def _check_rows(problem: FormulaProblem, spec: NonlinearSpec, rows: Rows, limits: Limits) -> None:
     if isinstance(rows, Data):
         limits.require("max_cells", rows.n * len(problem.names), "rows × parameters", "/x")
     elif spec.method == "stochastic-gradient-descent":
@@ -84,7 +84,7 @@ def check_rows(problem: FormulaProblem, spec: NonlinearSpec, rows: Rows, limits:
         )
 
 
-def check_start(problem: FormulaProblem, spec: NonlinearSpec, start: list[float]) -> None:
+def _check_start(problem: FormulaProblem, spec: NonlinearSpec, start: list[float]) -> None:
     if spec.search == "never" and any(map(math.isnan, start)):
         missing = [name for name, v in zip(problem.names, start, strict=True) if math.isnan(v)]
         raise InvalidRequest(

@@ -4,17 +4,16 @@ One kernel gives every series its linear intervals, and another the profiles of 
 Any that is long, slow or unusual then goes on alone.
 """
 
-from collections.abc import Mapping
 from functools import lru_cache
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fitwell.arrays import Array, or_empty
 from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import pointer_to
-from fitwell.formula import expression
+from fitwell.formula import Expression, expression
 from fitwell.inference.profiles.quantities import (
     ESTIMATES,
     FLAT_QUANTITIES,
@@ -27,7 +26,7 @@ from fitwell.inference.profiles.quantities import (
 from fitwell.inference.profiles.solve import Intervals, linear_intervals, profile, profile_each
 from fitwell.limits import Limits
 from fitwell.models.curves.diagnosis import profile_incomplete
-from fitwell.models.curves.edges import bounded_by_edges, decided_by_edge
+from fitwell.models.curves.edges import Domain, bounded_by_edges, decided_by_edge, domain_of
 from fitwell.models.curves.local import FEWEST_SAMPLED, LocalFits
 from fitwell.models.curves.presets import PRESETS
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
@@ -40,6 +39,9 @@ from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution
 from fitwell.runtime.deadline import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 
+# A derived quantity, with the index of each of its parameters among the formula's.
+Function: TypeAlias = tuple[Expression, tuple[int, ...]]
+
 # The times that a fit may move to a lower minimum which its profiles have met.
 _MOST_MOVES = 5
 
@@ -49,6 +51,7 @@ class Estimands(NamedTuple):
 
     quantities: Quantities
     derived: tuple[str, ...]
+    functions: tuple[Function, ...]
     are_linear: bool
     """Whether they are those of linear least squares, so that linear intervals are exact."""
 
@@ -58,31 +61,34 @@ def estimands_of(problem: FormulaProblem, spec: NonlinearSpec, limits: Limits) -
     return _estimands(problem, spec.preset, tuple(spec.derived.items()), limits)
 
 
-def derived_texts(preset: str | None, own: Mapping[str, str]) -> dict[str, str]:
-    """A request's quantity replaces the preset's of the same name."""
-    return {**(PRESETS[preset]["derived"] if preset else {}), **own}
-
-
 @lru_cache(maxsize=32)
 def _estimands(
     problem: FormulaProblem, preset: str | None, own: tuple[tuple[str, str], ...], limits: Limits
 ) -> Estimands:
     limits.require("max_parameters", len(own), "derived quantities", "/derived")
-    texts, names, core, derived = derived_texts(preset, dict(own)), problem.names, problem.core, []
+    # A request's quantity replaces the preset's of the same name.
+    texts = {**(PRESETS[preset]["derived"] if preset else {}), **dict(own)}
+    names, core, derived = problem.names, problem.core, []
     for name, text in texts.items():
         function = expression(text, names, limits, pointer_to("derived", name), problem.formula)
-        derived.append((function, [names.index(used) for used in function.parameters]))
+        derived.append((function, tuple(map(names.index, function.parameters))))
     quantities = quantities_of(core, range(len(names)), derived, problem.formula.linear)
-    is_plain = core.objective == Objective() and problem.ratio is None
-    is_unbounded = bool(np.isinf([core.lower[core.free], core.upper[core.free]]).all())
-    are_linear = is_plain and is_unbounded and not problem.nonlinear and not derived
-    return Estimands(quantities, tuple(texts), are_linear)
+    return Estimands(
+        quantities, tuple(texts), tuple(derived), is_quadratic(problem) and not derived
+    )
+
+
+def is_quadratic(problem: FormulaProblem) -> bool:
+    """Whether the cost is that of linear least squares."""
+    core = problem.core
+    is_plain = core.objective == Objective() and problem.ratio is None and not problem.nonlinear
+    return is_plain and bool(np.isinf([core.lower[core.free], core.upper[core.free]]).all())
 
 
 def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estimands) -> None:
     problem, spec, rows = plan.problem, plan.spec, chunk.rows
     functions, solutions = (*estimands.quantities,), (*fits.solutions,)
-    thresholds, is_known = np.empty((fits.count, 3)), _is_noise_known(spec, rows)
+    thresholds, is_known = np.empty((fits.count, 3)), is_noise_known(spec, rows)
     _linear_intervals(functions, solutions, spec.level, is_known, thresholds, fits.estimates)
     if spec.intervals == "linear" or estimands.are_linear:
         return
@@ -105,7 +111,7 @@ def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estiman
             fits.warnings[series].append(profile_incomplete(names))
 
 
-def _is_noise_known(spec: NonlinearSpec, rows: Rows) -> bool:
+def is_noise_known(spec: NonlinearSpec, rows: Rows) -> bool:
     return rows.weighted_by == "sigma" or spec.noise == "poisson"
 
 
@@ -128,15 +134,17 @@ def _profile_alone(
     """If the profiles meet a lower minimum, the series moves there and is profiled again."""
     spec, row = plan.spec, np.empty((1, 3))
     descend = LocalFits(plan.problem, rows, plan.limits if "trace" in spec.include else None)
+    domain = domain_of(plan.problem, descend.rows)
+    sample = descend.sample and plan.problem.model_rows(descend.sample)
 
     def refit(start: Array, near: Array) -> Solution | None:
         return if_time_allows(lambda: canonical_solution(plan, rows, descend(start), near))
 
     for moves_left in range(_MOST_MOVES, -1, -1):
         solution, numbers = fits.solution(series), fits.solutions.numbers[series : series + 1]
-        set_thresholds(numbers, spec.level, _is_noise_known(spec, rows), row)
+        set_thresholds(numbers, spec.level, is_noise_known(spec, rows), row)
         threshold = Threshold(*row[0].tolist())
-        found = _profile(plan.problem, rows, solution, threshold, quantities, descend.sample)
+        found = profile_within(domain, solution, threshold, quantities, sample=sample)
         if found.lowest is None or not moves_left or not may_search(spec):
             break
         lower = refit(found.lowest, solution.values)
@@ -147,27 +155,25 @@ def _profile_alone(
     return found
 
 
-def _profile(
-    problem: FormulaProblem,
-    rows: Rows,
+def profile_within(
+    domain: Domain,
     solution: Solution,
     threshold: Threshold,
     quantities: Quantities,
-    sample: Data | None,
+    work: int = 0,
+    sample: Data | None = None,
 ) -> Intervals:
     """Profiles cannot follow the edge of a formula's domain, unless it can be made a bound."""
-    core, whole = problem.core, problem.model_rows(rows)
-    on_edge = [problem.names.index(name) for name in decided_by_edge(problem, solution)]
-    if on_edge or solution.nonpositive:
+    core, rows, _ = domain
+    if (on_edge := decided_by_edge(core, solution)) or solution.nonpositive:
         found = linear_intervals(solution, threshold, quantities)
     else:
-        part = sample and problem.model_rows(sample)
-        found = profile(core, whole, solution, threshold, quantities, sample=part)
+        found = profile(core, rows, solution, threshold, quantities, work, sample)
     if solution.nonpositive or not (on_edge or found.met_edge):
         return found
-    bounded = if_time_allows(lambda: bounded_by_edges(problem, rows, solution.values))
+    bounded = if_time_allows(lambda: bounded_by_edges(domain, solution.values))
     if bounded is None or any(
         (bounded.lower[j], bounded.upper[j]) == (core.lower[j], core.upper[j]) for j in on_edge
     ):
         return found
-    return profile(bounded, whole, solution, threshold, quantities)
+    return profile(bounded, rows, solution, threshold, quantities, work)

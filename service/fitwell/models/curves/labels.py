@@ -127,17 +127,30 @@ def canonical_start(
 
 
 def make_canonical(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
-    """Wrap the fits' angles, and give presets their usual labels where the request allows them.
-
-    `bounds` and `fixed` speak of those labels. A fit that escaped the bound on `bottom` by calling
-    it `top` is brought back within it, though it then fits less well.
-    """
-    problem, spec, (numbers, values) = plan.problem, plan.spec, fits.solutions[:2]
+    """Wrap the fits' angles, and give presets their usual labels where the request allows them."""
+    problem, (numbers, values) = plan.problem, fits.solutions[:2]
     wrap_angles(values, problem.symmetries.periods, starts, problem.lower, problem.upper)
+    if swapped := usual_labels(plan, numbers, values):
+        which, twins = swapped
+        refits = CurveFits(plan, some := chunk.take(which), ())
+        minimize(plan, some, twins, refits)
+        ends, values = refits.solutions[:2]
+        ends["iterations"] += numbers["iterations"][which]
+        is_kept = (ends["stop"] < _UNCONVERGED) & ~_is_swapped(problem, plan.spec, values)
+        fits.adopt(which[is_kept], refits, is_kept.nonzero()[0])
+
+
+def usual_labels(plan: CurvePlan, numbers: Any, values: Array) -> tuple[Indices, Array] | None:
+    """The series whose solutions should be relabelled, and a start for each. None if none should.
+
+    `bounds` and `fixed` speak of the usual labels. A fit that escaped the bound on `bottom` by
+    calling it `top` is brought back within it, though it then fits less well.
+    """
+    problem, spec = plan.problem, plan.spec
     if spec.preset not in (*_WITH_PLATEAUS, _ABSORPTION):
-        return
+        return None
     if not np.count_nonzero(chosen := _is_swapped(problem, spec, values)):
-        return
+        return None
     twins = relabelled(problem, spec, values)
     if spec.preset == _ABSORPTION:  # slow absorption is real, if rarer, and a request may mean it
         chosen &= _is_within(problem, twins) & (not spec.initial.keys() & {"ka", "ke"})
@@ -148,14 +161,8 @@ def make_canonical(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits
             twins = _with_nearer_plateau(
                 problem, twins, np.sqrt(numbers["tss"] / numbers["weight"])
             )
-    if len(which := (chosen & (numbers["stop"] < _UNCONVERGED)).nonzero()[0]):
-        some = chunk.take(which)
-        refits = CurveFits(plan, some, ())
-        minimize(plan, some, twins[which].clip(problem.lower, problem.upper), refits)
-        ends, values = refits.solutions[:2]
-        ends["iterations"] += numbers["iterations"][which]
-        kept = ((ends["stop"] < _UNCONVERGED) & ~_is_swapped(problem, spec, values)).nonzero()[0]
-        fits.adopt(which[kept], refits, kept)
+    which = (chosen & (numbers["stop"] < _UNCONVERGED)).nonzero()[0]
+    return (which, twins[which].clip(problem.lower, problem.upper)) if len(which) else None
 
 
 def warn_of_ambiguity(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> None:

@@ -13,7 +13,7 @@ from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Chunk, Data, Rows
 from fitwell.formula.evaluator import fill
 from fitwell.limits import Limits
-from fitwell.models.curves.edges import along_edges
+from fitwell.models.curves.edges import along_edges, domain_of
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.rounding import may_be_false_minimum, without_false_minimum
@@ -146,11 +146,12 @@ class LocalFits:
         solution = reached or solve(core, self.rows, start, self.trace)
         if has_stalled(core, solution):
             linear = self.problem.formula.linear
-            on_edge = along_edges(self.problem, self.rows, self._noted(solution))
-            solution = on_edge or settle(core, self._finish, start, solution, linear)
+            on_edge = along_edges(domain_of(self.problem, self.rows), self._noted(solution))
+            solution = on_edge or settle(core, self.finish, start, solution, linear)
         return solution._replace(work=solution.work + spent) if spent else solution
 
-    def _finish(self, core: Problem, state: State) -> Solution:
+    def finish(self, core: Problem, state: State) -> Solution:
+        """Run the loop on these rows from a state."""
         return finish(core, self.rows, state)
 
     def _noted(self, solution: Solution) -> Solution:

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitwell.data import Rows
+from fitwell.arrays import Array, Indices
+from fitwell.data import Chunk, Rows
 from fitwell.errors import InvalidRequest, misspelling_of, pointer_to
 from fitwell.formula import Formula, prepare
 from fitwell.formula.evaluator import registers, run_block
@@ -79,6 +80,14 @@ class FormulaProblem:
         other.flat = flattened(other.core)
         return other
 
+    def holding(
+        self, indices: Sequence[int], values: Array, objective: Objective, options: Options
+    ) -> "FormulaProblem":
+        """The problem in which the parameters at these indices are fixed at their `values`."""
+        box = {name: (lower, upper) for name, (_, lower, upper) in self._slots.items()}
+        box |= {self.names[j]: (values.item(j), values.item(j)) for j in indices}
+        return FormulaProblem(self.formula, box, objective, options, self.ratio)
+
     def _model(self, free: tuple[int, ...]) -> Model:
         if self.ratio is not None:
             return orthogonal_model(self.formula, free)
@@ -90,6 +99,10 @@ class FormulaProblem:
         if self.ratio is None:
             return rows
         return mapped(rows, partial(widened, self.ratio), widened_names(len(rows.feature_names)))
+
+    def model_columns(self, chunk: Chunk) -> tuple[Array, Array, Array, Indices]:
+        """The same as `Chunk.columns`."""
+        return Chunk(self.model_rows(chunk.rows), chunk.edges).columns()
 
     def start(self, initial: Mapping[str, float]) -> list[float]:
         """Every parameter's first value, NaN where there is none. `fixed` overrides `initial`."""

@@ -112,13 +112,11 @@ class CurveFits(Fits):
             fit["deviance"] = numbers["deviance"]
         return fit
 
-    def details(self, series: int) -> dict[str, Any]:
-        problem, spec, solution = self.problem, self.spec, self.solutions.of(series)
-        variance, dof = (
-            self.statistics["variance"].item(series),
-            self.statistics["noise_dof"].item(series),
-        )
-        (x_min, x_max), features = solution.x_range.tolist(), self.feature_names
+    def model(self, series: int, solution: Solution) -> dict[str, Any]:
+        """The `model` document of a series, whose solution this is."""
+        problem, spec, features = self.problem, self.spec, self.feature_names
+        variance = self.statistics["variance"].item(series)
+        dof, (x_min, x_max) = self.statistics["noise_dof"].item(series), solution.x_range.tolist()
         values = self.estimates[series, : len(problem.names), 0].tolist()
         curve = {
             "formula": problem.formula.text,
@@ -126,6 +124,20 @@ class CurveFits(Fits):
         }
         if len(problem.free) <= ALWAYS_COVARIANCE or "covariance" in spec.include:
             curve["covariance"] = _stored_covariance(problem.free_names, solution, variance)
+        return model_document(
+            "nonlinear",
+            features,
+            x_min[: len(features)],
+            x_max[: len(features)],
+            curve,
+            deviation=math.sqrt(variance),
+            dof=None if dof == math.inf else int(dof),
+            weighted_by=self.weighted_by,
+            weighting=new_weighting(spec),
+        )
+
+    def details(self, series: int) -> dict[str, Any]:
+        problem, spec, solution = self.problem, self.spec, self.solutions.of(series)
         fit = {
             "converged": solution.converged,
             "iterations": solution.iterations,
@@ -136,22 +148,13 @@ class CurveFits(Fits):
                 "gram": solution.condition * solution.condition,
             },
             "solver": spec.method,
-            "model": model_document(
-                "nonlinear",
-                features,
-                x_min[: len(features)],
-                x_max[: len(features)],
-                curve,
-                deviation=math.sqrt(variance),
-                dof=None if dof == math.inf else int(dof),
-                weighted_by=self.weighted_by,
-                weighting=new_weighting(spec),
-            ),
+            "model": self.model(series, solution),
         }
         if spec.loss != "squared":
             fit["loss_scale"] = solution.loss_scale
         if "covariance" in spec.include:
-            fit["covariance"] = self._covariance(solution, math.sqrt(variance))
+            deviation = math.sqrt(self.statistics["variance"].item(series))
+            fit["covariance"] = self._covariance(solution, deviation)
         if "trace" in spec.include:
             fit["trace"] = trace_steps(problem.names, self.traces[series])
         return fit

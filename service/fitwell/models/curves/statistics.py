@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from fitwell.arrays import Array, Indices, or_empty
+from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import DegenerateData, NotConverged
 from fitwell.formula.evaluator import fill
@@ -36,6 +36,7 @@ from fitwell.numerics.distributions import f_tail
 from fitwell.numerics.jit import (
     BOOL,
     CUBE,
+    FLOAT,
     INT,
     INTS,
     INTS_OUT,
@@ -72,8 +73,9 @@ _LANDMARKS = {
     "error-function": "edge",
 } | dict.fromkeys(("gaussian", "lorentzian", "pseudo-voigt", "voigt", "tailing-peak"), "center")
 
-_NO_ROWS = np.empty((0, 0)), np.empty(0), np.empty(0)
-_NO_COUNTS = np.empty((0, COUNT_SUMS))
+_NO_ROWS = np.empty((0, 0)), np.empty(0), np.empty(0), np.zeros(2, np.int64)
+_OWN_NOISE = math.nan, math.nan
+NO_COUNTS = np.empty((0, COUNT_SUMS))
 
 
 class Flag(IntFlag):
@@ -87,33 +89,21 @@ class Flag(IntFlag):
 _UNUSUAL, _POOR_FIT, _NO_EFFECT, _BEYOND_DATA, _SEARCHED = (flag.value for flag in Flag)
 
 
-def statistics(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> bool:
-    """Returns whether any fit comes from a search."""
-    problem, spec, rows, solutions = plan.problem, plan.spec, chunk.rows, fits.solutions
-    formula, objective, flags = problem.formula, problem.core.objective, np.empty(fits.count, int)
+def statistics(
+    plan: CurvePlan, chunk: Chunk, fits: CurveFits, noise: tuple[float, float] = _OWN_NOISE
+) -> bool:
+    """Returns whether any fit comes from a search.
+
+    The series of a global fit are given the variance of the `noise`, and its degrees of freedom.
+    Their scatter is then tested as a whole, and not here.
+    """
+    problem, spec, counts, columns = plan.problem, plan.spec, NO_COUNTS, _NO_ROWS
+    if spec.noise == "poisson":
+        counts = count_sums(problem.formula, chunk, fits.solutions)
     # Rows with errors in x are no replicates, and those of a data set are not grouped.
-    is_grouped = isinstance(rows, Data) and problem.ratio is None
-    columns = (
-        (rows.x, rows.y, or_empty(rows.weights))
-        if isinstance(rows, Data) and is_grouped
-        else _NO_ROWS
-    )
-    found = _statistics(
-        formula.tape,
-        *columns,
-        chunk.edges,
-        count_sums(formula, chunk, solutions) if spec.noise == "poisson" else _NO_COUNTS,
-        (objective.loss, objective.noise, len(problem.free), _landmark(fits)),
-        rows.weighted_by == "sigma",
-        formula.graph.varies[formula.root],
-        solutions.numbers,
-        solutions.values,
-        solutions.x_range,
-        fits.estimates,
-        fits.searched,
-        fits.statistics,
-        flags,
-    )
+    if isinstance(chunk.rows, Data) and problem.ratio is None and noise is _OWN_NOISE:
+        columns = chunk.columns()
+    found, flags = measure(plan, fits, counts, len(problem.free), columns, noise)
     if found & ~_SEARCHED:
         for series in np.flatnonzero(flags & ~_SEARCHED).tolist():
             if series not in fits.errors:
@@ -124,9 +114,43 @@ def statistics(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> bool:
     return bool(found & _SEARCHED)
 
 
+def measure(
+    plan: CurvePlan,
+    fits: CurveFits,
+    counts: Array,
+    size: int,
+    columns: tuple[Array, Array, Array, Indices] = _NO_ROWS,
+    noise: tuple[float, float] = _OWN_NOISE,
+) -> tuple[int, Indices]:
+    """Fill in the statistics of fits of `size` parameters. Returns all their flags, and each's."""
+    problem, solutions, flags = plan.problem, fits.solutions, np.empty(fits.count, int)
+    formula, objective = problem.formula, problem.core.objective
+    is_tested = formula.graph.varies[formula.root]
+    if noise is not _OWN_NOISE:  # an own amplitude near 0 leaves the other own parameters to noise
+        is_tested = 0 < problem.nonlinear < len(problem.free)
+    found = _statistics(
+        formula.tape,
+        *columns,
+        counts,
+        (objective.loss, objective.noise, size, _landmark(fits)),
+        noise,
+        fits.weighted_by == "sigma",
+        is_tested,
+        solutions.numbers,
+        solutions.values,
+        solutions.x_range,
+        fits.estimates,
+        fits.searched,
+        fits.statistics,
+        flags,
+    )
+    return found, flags
+
+
 def _landmark(fits: CurveFits) -> int:
-    """Its index among the estimates, or −1. One that the request fixes is no finding."""
-    if (name := _LANDMARKS.get(fits.spec.preset or "")) is None or name in fits.spec.fixed:
+    """Its index among the estimates, or −1. One that is not fitted here is no finding."""
+    name = _LANDMARKS.get(fits.spec.preset or "")
+    if name is None or (name not in fits.problem.free_names and name not in fits.derived):
         return -1
     return (*fits.problem.names, *fits.derived).index(name)
 
@@ -139,6 +163,13 @@ def _explain(plan: CurvePlan, chunk: Chunk, fits: CurveFits, series: int, flags:
             warnings += _diagnose(plan, chunk.series(series), fits, series)
         except (DegenerateData, NotConverged) as error:
             return fits.fail(series, error)
+    if warnings := warnings + warnings_of(plan, fits, series, flags):
+        fits.warnings[series][:0] = warnings
+
+
+def warnings_of(plan: CurvePlan, fits: CurveFits, series: int, flags: int) -> list[FitWarning]:
+    """The warnings that follow from a series' statistics alone."""
+    warnings: list[FitWarning] = []
     if flags & _POOR_FIT:
         numbers = fits.statistics[series]
         warning = overdispersed if plan.spec.noise == "poisson" else chi2_too_large
@@ -155,8 +186,7 @@ def _explain(plan: CurvePlan, chunk: Chunk, fits: CurveFits, series: int, flags:
             "extrapolation. Report it as beyond that range, or measure there."
         )
         warnings.append({"code": "beyond_data", "message": message})
-    if warnings:
-        fits.warnings[series][:0] = warnings
+    return warnings
 
 
 def _diagnose(plan: CurvePlan, rows: Rows, fits: CurveFits, series: int) -> list[FitWarning]:
@@ -243,7 +273,8 @@ def _pure_error(
 
 
 @kernel(
-    *(INTS, MATRIX, VECTOR, VECTOR, INTS, MATRIX, numba.types.UniTuple(INT, 4), BOOL, BOOL),
+    *(INTS, MATRIX, VECTOR, VECTOR, INTS, MATRIX, numba.types.UniTuple(INT, 4)),
+    *(numba.types.UniTuple(FLOAT, 2), BOOL, BOOL),
     *(SOLUTIONS[0], MATRIX, CUBE, CUBE, BOOL[::1], STATISTICS_OUT, INTS_OUT),
 )
 def _statistics(
@@ -254,8 +285,9 @@ def _statistics(
     edges: Indices,
     counts: Array,
     settings: tuple[int, int, int, int],
+    pooled: tuple[float, float],
     has_sigma: bool,
-    has_feature: bool,
+    is_tested: bool,
     solutions: Any,
     values: Array,
     x_range: Array,
@@ -266,10 +298,14 @@ def _statistics(
 ) -> int:
     """Fill in the `records` and the `flags`. Returns all the flags that any series has."""
     (loss, noise, size, landmark), found = settings, 0
+    is_pooled = not math.isnan(pooled[1])
     for i in range(len(solutions)):
-        fit, out, rows = solutions[i], records[i], slice(edges[i], edges[i + 1])
+        fit, out = solutions[i], records[i]
+        rows = slice(edges[i], edges[i + 1]) if len(y) else slice(0, 0)
         measure_fit(out, fit.rows, fit.rank, fit.rss, fit.tss, fit.weight)
         estimate_noise(out, fit.scatter, has_sigma or noise == Noise.POISSON)
+        if is_pooled:
+            out.variance, out.noise_dof = pooled
         gain, p_value = fit.tss - fit.rss, math.nan
         if noise == Noise.POISSON:
             score_likelihood(out, fit.cost)
@@ -288,9 +324,9 @@ def _statistics(
         is_open = fit.rank < size or fit.singular or fit.floored
         if not converged or is_open or fit.nonpositive or not _is_ordinary(fit):
             flag |= _UNUSUAL
-        if p_value < POOR_FIT:
+        if p_value < POOR_FIT and not is_pooled:
             flag |= _POOR_FIT
-        if converged and has_feature and (fit.tss == 0.0 or has_no_effect(out, gain, size)):
+        if converged and is_tested and (fit.tss == 0.0 or has_no_effect(out, gain, size)):
             flag |= _NO_EFFECT
         if converged and landmark >= 0:
             place = estimates[i, landmark, 0]

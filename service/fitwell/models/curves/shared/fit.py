@@ -1,53 +1,323 @@
-"""A global fit: check the series, find the best solution, and report it."""
+"""A global fit from start to finish: its stages in order, its warnings and its response."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from itertools import compress
+from typing import Any, Literal, NotRequired
 
-from fitwell.data import Data
-from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.models.curves.problem import may_search
-from fitwell.models.curves.shared.derived import derivations_of
-from fitwell.models.curves.shared.experiment import Experiment
-from fitwell.models.curves.shared.intervals import global_intervals
-from fitwell.models.curves.shared.report import best_shared, report
-from fitwell.models.curves.shared.results import GlobalFit
-from fitwell.models.curves.shared.robust import solve_with_sigma
-from fitwell.models.curves.shared.solve import GlobalSolution, improved
-from fitwell.models.kind import Series
-from fitwell.optimize.ranking import best_of
+import numpy as np
+from typing_extensions import TypedDict
+
+from fitwell.arrays import GappedVector, Indices
+from fitwell.data import Chunk
+from fitwell.errors import FitwellError, NotConverged
+from fitwell.inference.goodness import FTest, Goodness
+from fitwell.inference.statistics import POOR_FIT
+from fitwell.models.curves import labels
+from fitwell.models.curves.counts import count_sums
+from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts, profile_incomplete
+from fitwell.models.curves.problem import CurvePlan, listed, may_search
+from fitwell.models.curves.results import AbandonedMinimum, CurveFits, Derived, estimated
+from fitwell.models.curves.search.canonical import differ
+from fitwell.models.curves.shared.intervals import GlobalIntervals, quantities_across
+from fitwell.models.curves.shared.search import GlobalFitter, GlobalSearch
+from fitwell.models.curves.shared.solution import GlobalProblem, GlobalSolution
+from fitwell.models.curves.statistics import (
+    NO_COUNTS,
+    measure,
+    note_abandoned_starts,
+    statistics,
+    warnings_of,
+)
+from fitwell.models.iterative import best_point
+from fitwell.optimize.robust.estimates import outlying_size
+from fitwell.optimize.robust.outliers import OUTLYING_SIGMAS
+from fitwell.optimize.solution import Solution
 from fitwell.optimize.solve import Unfinished
-from fitwell.runtime.deadline import Interrupted, if_time_allows
-from fitwell.specs.curves import NonlinearSpec
+from fitwell.optimize.state import Stop
+from fitwell.results.fits import Results, pick
+from fitwell.runtime.deadline import Interrupted, checkpoint, if_time_allows
+from fitwell.specs.results import BestPoint, Fit, FitWarning, Interval, Maybe
+
+# A warning names this many series.
+_NAMED = 5
+
+
+class SeriesFit(TypedDict):
+    """One series of a global fit."""
+
+    id: str | int
+    kind: Literal["nonlinear"]
+    parameters: dict[str, float]
+    """Every parameter of the formula, the shared and the fixed ones included."""
+    std_errors: dict[str, Maybe]
+    """They include the uncertainty of the shared parameters."""
+    confidence_intervals: dict[str, Interval]
+    derived: dict[str, Derived]
+    """The preset's quantities, and those of `derived` that name no series."""
+    n: int
+    mse: Maybe
+    warnings: list[FitWarning]
+    """About its own parameters."""
+    model: dict[str, Any]
+    """Its curve, for `/v1/predict` and `/v1/invert`."""
+    alternatives: NotRequired[list[dict[str, float]]]
+    """With the warning `not_unique`: other values of its own parameters that give its curve."""
+    outliers: NotRequired[list[int]]
+    """With a robust `loss`: the indices of its rows that lie beyond 3 robust σ."""
+    residuals: NotRequired[GappedVector]
+    predictions: NotRequired[GappedVector]
+
+
+class GlobalFit(Fit, Goodness):
+    """The fit of all the rows of all the series."""
+
+    kind: Literal["global"]
+    parameters: dict[str, float]
+    """The shared parameters."""
+    std_errors: dict[str, Maybe]
+    confidence_intervals: dict[str, Interval]
+    derived: dict[str, Derived]
+    """The quantities that name series, such as `ec50[A]/ec50[B]`."""
+    rss: Maybe
+    r2: Maybe
+    """About the mean of all the rows."""
+    converged: bool
+    iterations: int
+    """The steps of the shared parameters."""
+    stop_reason: str
+    start: str
+    """`given` or `searched`."""
+    from_start: NotRequired[AbandonedMinimum]
+    """With the warning `start_abandoned`: the minimum that `initial` led to."""
+    alternatives: NotRequired[list[dict[str, float]]]
+    """With the warning `not_unique`: other shared values with which the series fit as well."""
+    loss_scale: NotRequired[float]
+    """With a robust `loss`: the scale used, which is the same for all series."""
+    outliers: NotRequired[list[int]]
+    """With a robust `loss`: those of all the series, whose rows are counted one after another."""
+    sharing_test: FTest
+    """Against fitting every series alone. A small `p_value` speaks against sharing. Null under a
+    robust `loss`."""
+    series: list[SeriesFit]
+    """In the order of the request."""
+
+
+class _SeriesFits(CurveFits):
+    """A series reports less than a single fit, since the measures of fit are those of the whole."""
+
+    def summary(self, series: int | None) -> dict[str, Any]:
+        numbers = pick(self.statistics, series)
+        members = estimated(self.problem.names, self.derived, pick(self.estimates, series))
+        return {"kind": "nonlinear", **members, "n": numbers["n"], "mse": numbers["mse"]}
+
+    def details(self, series: int) -> dict[str, Any]:
+        return {"model": self.model(series, self.solutions.of(series))}
+
+
+class _SeriesResults(Results):
+    """The `series` of a response, each of which has its `id` among its members."""
+
+    def result(self, position: int) -> dict[str, Any]:
+        return {"id": self.ids[position], **super().result(position)["fit"]}
 
 
 def fit_global(
-    spec: NonlinearSpec,
-    series: Sequence[Series],
-    ids: Sequence[str | int],
-    shared: Sequence[str],
-    limits: Limits = DEFAULT_LIMITS,
-    finish: Callable[[Any, Data], Any] = lambda result, data: result,
-) -> GlobalFit:
-    """`finish` completes each series' result.
-
-    Errors point at `/shared`, at `/series/…`, or at a field of the spec.
-    """
-    experiment = Experiment(spec, series, shared, limits)
-    derivations = derivations_of(experiment, ids)
-    found: list[GlobalSolution] = []
+    problem: GlobalProblem, ids: Sequence[str | int], complete: Callable[[CurveFits, Indices], None]
+) -> dict[str, Any]:
+    """A `GlobalFit`. `complete` is the pipeline's last step, for the series at some positions."""
+    across, search = quantities_across(problem, ids), GlobalSearch(problem)
     try:
-        solution = solve_with_sigma(experiment, found)
-        intervals = global_intervals(solution, derivations)
-        if (lowest := intervals.lowest) is not None and may_search(spec):
-            better = if_time_allows(partial(improved, solution, lowest, found))
-            if better:
-                solution, intervals = better, global_intervals(better, derivations)
-        return report(solution, derivations, intervals, ids, finish)
+        solution = search.solve()
+        _check(solution)
+        intervals = GlobalIntervals(solution, across)
+        if (lowest := intervals.lowest) is not None and may_search(problem.spec):
+            better = if_time_allows(partial(search.improve, lowest))
+            intervals = GlobalIntervals(better, across) if better else intervals
+        whole = _whole_fit(search, intervals, tuple(across))
+        series = _series_fits(intervals, whole, ids, complete)
     except Interrupted as interrupted:
-        reached = [solution.shared for solution in found]
-        if isinstance(interrupted, Unfinished) and interrupted.solution.rows == experiment.rows.n:
-            reached.append(interrupted.solution)
-        if reached:
-            interrupted.best = best_shared(experiment, reached[best_of(reached)])
+        if search.best:
+            interrupted.best = _best_point(problem, search.best.shared)
+        elif isinstance(interrupted, Unfinished) and interrupted.solution.rows == len(
+            problem.groups.y
+        ):
+            interrupted.best = _best_point(problem, interrupted.solution)
         raise
+    return _response(intervals.solution, whole, series)
+
+
+def _best_point(problem: GlobalProblem, shared: Solution) -> BestPoint:
+    values = shared.values.take(problem.shared)
+    return best_point(problem.sharing.alone.free_names, shared._replace(values=values))
+
+
+def _check(solution: GlobalSolution) -> None:
+    """Refuse a solution that is no fit, in the name of the series that is to blame if one is."""
+    problem, shared = solution.problem, solution.shared
+    if shared.converged and not (shared.singular or shared.nullity):
+        return
+    for g in range(len(problem.chunk)):
+        checkpoint()
+        own, rows = solution.own.of(g), problem.chunk.series(g)
+        try:
+            check_powers(problem.sharing.alone, rows, own)
+            if own.stop == Stop.NOT_FINITE or own.nonpositive:
+                check_outcome(problem.plan.problem, problem.spec, rows, own)
+        except FitwellError as error:
+            raise problem.locate(error, g) from None
+    if not shared.converged and problem.spec.max_iterations is None:
+        raise NotConverged(_unsettled(solution), "/initial", best=_best_point(problem, shared))
+
+
+def _unsettled(solution: GlobalSolution) -> str:
+    return (
+        f"{listed(solution.problem.sharing.alone.free_names)} did not settle in "
+        f"{solution.shared.iterations} iterations. Give `initial` values nearer to the answer or "
+        "set `bounds`, and check with a batch that the formula suits each series."
+    )
+
+
+def _whole_fit(
+    search: GlobalSearch, intervals: GlobalIntervals, across: tuple[str, ...]
+) -> CurveFits:
+    """All the rows as one fit of the shared parameters."""
+    solution, problem = intervals.solution, intervals.solution.problem
+    plan = CurvePlan(problem.sharing.alone, problem.spec, problem.limits)
+    fits, shared = CurveFits(plan, Chunk.of(problem.chunk.rows), across), solution.shared
+    fits.estimates[0], fits.searched[0] = intervals.whole, search.is_searched
+    flags, warnings = _measure(plan, solution, fits), fits.warnings[0]
+    fits.keep(0, solution.pooled._replace(rank=shared.rank))
+    if not shared.converged:
+        warnings.append({"code": "not_converged", "message": _unsettled(solution)})
+    if shared.rank < len(problem.shared) or shared.singular:
+        warnings += doubts(plan.problem, plan.spec, shared)
+    warnings += warnings_of(plan, fits, 0, flags)
+    if solution.sharing_test[1] < POOR_FIT:
+        message = (
+            f"The series fit far better alone than with one {listed(plan.problem.free_names)}: see "
+            "`sharing_test`. The intervals assume that sharing is right, so they are too narrow. "
+            "Share less, or fit a batch and compare the series."
+        )
+        warnings.append({"code": "sharing_rejected", "message": message})
+    if others := _alternatives(solution, search.sampled):
+        names, values = plan.problem.free_names, shared.values.take(problem.shared)
+        fits.extras[0]["alternatives"] = [dict(zip(names, one, strict=True)) for one in others]
+        warnings.append(labels.not_unique(names, values, np.array(others)))
+    if search.is_searched and search.given:
+        note_abandoned_starts(plan, *search.given.covariance().shared[:2], fits)
+    if intervals.whole_unfinished.any():
+        guessed = compress((*plan.problem.names, *across), intervals.whole_unfinished)
+        warnings.append(profile_incomplete([*guessed]))
+    return fits
+
+
+def _measure(plan: CurvePlan, solution: GlobalSolution, fits: CurveFits) -> int:
+    """Fill in the statistics of the whole fit, and return its flags.
+
+    The curve must beat a constant. Where series have their own amplitudes or baselines, it would
+    do that with no help from x. So each series then gets a constant of its own.
+    """
+    problem, pooled, own = solution.problem, solution.pooled, solution.own
+    formula, size, numbers, tested = plan.problem.formula, pooled.rank, own.numbers, pooled
+    if has_levels := not {*problem.local}.isdisjoint(formula.linear):
+        sums: Any = {name: float(numbers[name].sum()) for name in ("tss", "fitted_tss")}
+        size, tested = size - len(numbers) + 1, pooled._replace(**sums)
+    fits.keep(0, tested)
+    counts = NO_COUNTS
+    if plan.spec.noise == "poisson":
+        together = fits.solutions.numbers.repeat(len(numbers))
+        together["y_mean"] = numbers["y_mean"] if has_levels else pooled.y_mean
+        counts = count_sums(formula, problem.chunk, own._replace(numbers=together)).sum(0)[None]
+    flags = measure(plan, fits, counts, size)[1]
+    fits.statistics["r2"] = 1.0 - pooled.rss / pooled.tss if pooled.tss else math.nan
+    return int(flags[0])
+
+
+def _alternatives(solution: GlobalSolution, sampled: Indices) -> list[list[float]]:
+    """Other values of the shared parameters with which each sampled series keeps its curve."""
+    problem, shared = solution.problem, solution.shared
+    if not problem.plan.problem.symmetries.may_have_alternatives:
+        return []
+    if shared.nullity or not shared.converged:
+        return []
+    common, at = None, problem.grouped.shared.free
+    for plan, positions, chunk in problem.parts_of(sampled):
+        owners, twins = labels.equivalent_values(plan.problem, chunk, solution.values[positions])
+        for k, is_held in enumerate(problem.groups.held[positions][:, at] > 0):
+            theirs = np.where(is_held, math.nan, twins[owners == k][:, at])
+            if common is None and not is_held.any():
+                common = theirs[differ(theirs, shared.values[at]).any(axis=1)]
+            elif common is not None and not is_held.all():
+                common = common[(~differ(common[:, None], theirs).any(axis=2)).any(axis=1)]
+    return [] if common is None else common.tolist()
+
+
+def _series_fits(
+    intervals: GlobalIntervals,
+    whole: CurveFits,
+    ids: Sequence[str | int],
+    complete: Callable[[CurveFits, Indices], None],
+) -> Results:
+    """The last stages of a batch, with the shared parameters held and the noise of the whole."""
+    solution, problem, results = intervals.solution, intervals.solution.problem, _SeriesResults(ids)
+    single, derived = problem.plan.problem, problem.plan.estimands.derived
+    noise, sigma = (whole.statistics["variance"].item(), whole.statistics["noise_dof"].item()), 0.0
+    if problem.spec.loss != "squared":
+        fitter = GlobalFitter(problem)
+        sigma = outlying_size(fitter, fitter.noted(solution)) / OUTLYING_SIGMAS
+    for ((plan, at, chunk), own), joint in zip(solution.parts, intervals.covariances, strict=True):
+        checkpoint()
+        fits = _SeriesFits(plan, chunk, derived)
+        fits.solutions, fits.estimates = own.solutions, intervals.series[at]
+        fits.solutions.numbers["sigma"] = sigma
+        labels.warn_of_ambiguity(plan, chunk, fits)
+        for k in np.flatnonzero(intervals.unfinished[at].any(axis=1)).tolist():
+            guessed = compress((*single.names, *derived), intervals.unfinished[at[k]])
+            fits.warnings[k].append(profile_incomplete([*guessed]))
+        statistics(plan, chunk, fits, noise)
+        # The model's covariance includes that of the shared parameters.
+        fits.problem = single
+        if joint:
+            fits.solutions = fits.solutions._replace(
+                numbers=joint.numbers, directions=joint.directions
+            )
+        complete(fits, at)
+        for k, error in sorted(fits.errors.items()):
+            raise problem.locate(error, at.item(k))
+        results.add(at, fits)
+    return results
+
+
+def _response(solution: GlobalSolution, whole: CurveFits, series: Results) -> dict[str, Any]:
+    fit, problem, names = whole.document(0), solution.problem, whole.problem.free_names
+    del fit["model"]
+    fit["kind"], fit["series"] = "global", series
+    fit["sharing_test"] = dict(zip(("f", "p_value"), solution.sharing_test, strict=True))
+    # Only the shared parameters are those of the whole fit.
+    for member in "parameters", "std_errors", "confidence_intervals":
+        fit[member] = {name: fit[member][name] for name in names}
+    if start := fit.get("from_start"):
+        start["parameters"] = {name: start["parameters"][name] for name in names}
+    if "covariance" in fit:
+        matrix = fit["covariance"]["matrix"][np.ix_(problem.shared, problem.shared)]
+        fit["covariance"] = {"names": list(names), "matrix": matrix}
+
+    concerned = defaultdict(list)
+    outliers: dict[int, list[int]] = {}
+    for positions, fits in series.chunks:
+        for k, warnings in fits.warnings.items():
+            for code in dict.fromkeys(warning["code"] for warning in warnings):
+                concerned[code].append(positions.item(k))
+        outliers |= {positions.item(k): own.get("outliers", ()) for k, own in fits.extras.items()}
+    for code, found in concerned.items():
+        named = listed([str(series.ids[g])[:100] for g in sorted(found)[:_NAMED]])
+        more = f", and of {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
+        message = f"See the `warnings` of the series {named}{more}."
+        fit["warnings"].append({"code": code, "message": message})
+    if problem.spec.loss != "squared":
+        firsts = problem.first_rows.tolist()
+        fit["outliers"] = [firsts[g] + row for g in sorted(outliers) for row in outliers[g]]
+    return fit
