@@ -51,7 +51,8 @@ def own_columns(frame: Any) -> NamedColumns:
     if hasattr(frame, "iloc"):
         # The public `items` makes a Series of each column, which takes as long as a small fit.
         arrays = getattr(frame, "_iter_column_arrays", lambda: map(itemgetter(1), frame.items()))
-        return list(zip(map(str, frame.columns.array), arrays(), strict=True))
+        names = frame.columns.array if frame.columns.nlevels == 1 else frame.columns
+        return list(zip(map(str, names), arrays(), strict=True))
     table = pa.table(frame)
     index, _ = pandas_index(table.schema, len(table))
     return [pair for pair in _stored_columns(table) if pair[0] not in index]
@@ -140,7 +141,10 @@ def to_arrow(values: Any) -> pa.ChunkedArray:
             if hasattr(values, "to_frame"):  # only a frame says which kind of Polars' category
                 return _stored_columns(pa.table(values.to_frame()))[0][1]
             return pa.chunked_array(values)
-        column = pa.array(_in_a_type_of_arrow(values), from_pandas=True)
+        try:
+            column = pa.array(_in_a_type_of_arrow(values), from_pandas=True)
+        except OverflowError:  # integers past 64 bits, which may be labels
+            column = pa.array(values, pa.decimal256(76), from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         column = _cell_by_cell(values)
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
@@ -157,6 +161,9 @@ def _in_a_type_of_arrow(values: Any) -> Any:
         values = np.asanyarray(values)
         if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in _TIME_UNITS:
             return values.astype(f"{values.dtype.kind}8[us]")
+        if values.dtype.kind == "c":  # which as text would pass for a category
+            parts = [np.ascontiguousarray(part, np.float64) for part in (values.real, values.imag)]
+            return pa.StructArray.from_arrays(parts, ["real", "imaginary"])
         return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
     values = getattr(values, "array", values)  # of a pandas Series or Index
     if hasattr(values, "categories"):
@@ -240,6 +247,16 @@ def to_numbers(values: Any) -> Array | None:
     elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_()):
         return None
     return np.asarray(column.cast(pa.float64(), safe=False))
+
+
+def to_codes(values: Any) -> Array:
+    """Labels of any type as whole numbers that are equal where they are. An empty one is NaN."""
+    column = to_arrow(values)
+    if column.type == MIXED:
+        column = column.flatten()[1]
+    elif pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, pc.add(column.cast(pa.float64()), 0.0))
+    return np.asarray(in_one_piece(column.dictionary_encode()).indices.cast(pa.float64()))
 
 
 def to_json_column(values: Any) -> Array | list[Any]:

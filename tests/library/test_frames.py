@@ -189,3 +189,62 @@ def test_the_size_of_an_array_changes_neither_answers_nor_refusals(api, rows):
     assert refusal(api.fit, "ols", x=x, y=x, drop_missing=True).pointer == "/drop_missing"
     labelled = api.fit("ols", data={"g": [0, 1, 0], "y": [1, 2, 3]}, columns={"categories": "g"})
     assert refusal(labelled.predict, np.zeros(rows)).pointer == "/x"
+
+
+@pytest.mark.parametrize(
+    "label",
+    [lambda n: 2**70 + n, lambda n: pd.Timestamp(2020, 1, 1, nanosecond=n), lambda n: n or "none"],
+)
+def test_cluster_labels_may_be_of_any_type(api, cars, label):
+    request = {"y": cars.mpg, "covariance_type": "cluster"}
+    expected = api.fit("ols", x=cars.wt, cluster=np.arange(32) % 8, **request).std_errors
+    labels = pd.Series([label(row % 8) for row in range(32)])
+    for x in (cars.wt, cars[["wt"]]):
+        fit = api.fit("ols", x=x, cluster=labels, **request)
+        np.testing.assert_allclose(fit.std_errors, expected)
+
+
+def test_other_spellings_of_a_frame_give_its_fit(api, cars):
+    x = pd.get_dummies(cars[["wt", "cyl"]], drop_first=True)
+    headed = x.set_axis(pd.MultiIndex.from_product([["car"], x.columns]), axis=1)
+    for other in (x.to_numpy(), headed, pd.DataFrame(x.to_numpy(float)), pl.from_pandas(x)):
+        fit = api.fit("ols", x=other, y=cars.mpg)
+        np.testing.assert_allclose(
+            fit.predict(other), smf.ols("mpg ~ wt + cyl", cars).fit().predict()
+        )
+
+
+def test_a_fit_of_an_index_predicts_at_another(api):
+    fit = api.fit("ols", data=pd.DataFrame({"y": RISE}, index=DAYS))
+    np.testing.assert_allclose(fit.predict(pd.DataFrame(index=DAYS + DAYS.freq)), RISE + 1)
+
+
+def test_the_times_of_a_series_in_a_batch_are_days(api):
+    hours = list(np.arange(0, 576, 48).astype("m8[h]"))
+    series = [{"x": x, "y": RISE} for x in (hours, list(DAYS.date))]
+    table = api.batch(spec={"kind": "ols"}, series=series).to_table()
+    np.testing.assert_allclose(table["x"], 0.5)
+
+
+def test_a_rival_that_leaves_out_a_feature_predicts_by_name(api, cars):
+    spec = {"kind": "nonlinear", "formula": "a + b*wt", "predict_at": cars[["hp", "wt"]]}
+    [rival] = api.compare(specs=[spec], x=cars[["wt", "hp"]], y=cars.mpg).results
+    np.testing.assert_allclose(rival.fit.predictions, smf.ols("mpg ~ wt", cars).fit().predict())
+
+
+@pytest.mark.parametrize(
+    ("fields", "pointer"),
+    [
+        ({"x": pd.DataFrame({"z": [1j, 2j, 1j]})}, "/x"),
+        ({"x": pd.DataFrame([[1, 2]] * 3, columns=["a", "a"])}, "/x"),
+        ({"x": pl.LazyFrame({"t": [1, 2, 4]})}, "/x"),
+        ({"x": pa.array(["a", "b", "a"])}, "/x/0"),
+        ({"x": [[np.timedelta64(n, "h")] for n in range(3)]}, "/x/0/0"),
+        ({"feature_names": 5}, "/feature_names"),
+        ({"predict_at": pd.DataFrame({"t": [1, None]})}, "/predict_at"),
+        ({"sigma": 1, "sigma_x": [[1], [1, 2], [3]]}, "/sigma_x"),
+    ],
+)
+def test_what_cannot_be_converted_is_refused_by_its_field(api, fields, pointer):
+    request = {"x": pd.DataFrame({"t": [1, 2, 4]}), "y": [1, 2, 3], "formula": "a*x"} | fields
+    assert refusal(api.fit, "nonlinear", **request).pointer == pointer

@@ -235,6 +235,8 @@ def _spelt_out(value: Any) -> Any:
 
 def _writable(value: Any) -> Any:
     """What the server cannot take goes as an object, which it then refuses by its place."""
+    if isinstance(value, np.timedelta64):  # which NumPy counts among the integers
+        return {}
     if isinstance(value, Real | Decimal):
         return float(value)
     converted = value.tolist() if isinstance(value, np.ndarray) else plain(value, "")

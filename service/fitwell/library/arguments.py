@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping, Set
 from datetime import date, timedelta
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ def as_table(
         if not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
             continue
         del rest[field]
-        if field == "sigma_x" and np.ndim(values) == 2:
+        if field == "sigma_x":
             columns = enumerate(_deviations(values, list(features)))
             roles[field] = [add(field, f"sigma_x{at + 1}", column) for at, column in columns]
         else:
@@ -85,13 +85,17 @@ def as_table(
 
 def _features(x: Any, request: dict[str, Any], route: str) -> dict[str, Any]:
     """The columns of a frame, or one categorical column, by the names that the fit gives them."""
+    if route == "predict" and _is_frame(x):
+        return _with_index(x, "/x")
     columns = _named_columns(x, "/x") if _is_frame(x) else {"x": x}
     names = request.get("feature_names")
-    if route == "predict" and not _is_frame(x) and isinstance(request.get("model"), Mapping):
+    if route == "predict" and isinstance(request.get("model"), Mapping):
         names = request["model"].get("features")
     if names is None:
         return columns
-    if len(set(names)) != len(columns) or len(names) != len(columns):
+    names = plain(names, "/feature_names")
+    are_names = isinstance(names, list) and set(map(type, names)) == {str}
+    if not are_names or not len(set(names)) == len(names) == len(columns):
         raise InvalidRequest(
             f"`feature_names` needs {len(columns)} different names, one for each column of `x`.",
             "/feature_names",
@@ -116,7 +120,10 @@ def _named_columns(frame: Any, pointer: str) -> dict[str, Any]:
 def _deviations(sigma_x: Any, features: list[str]) -> list[Any]:
     """The columns of `sigma_x`: by name if they are named as the features, and else in order."""
     if not _is_frame(sigma_x):
-        return list(np.asarray(sigma_x).T)
+        try:
+            return list(np.atleast_2d(np.asarray(sigma_x, np.float64).T))
+        except (TypeError, ValueError):
+            raise InvalidRequest("`sigma_x` must be numbers shaped like `x`.", "/sigma_x") from None
     columns = _named_columns(sigma_x, "/sigma_x")
     return [columns[name] for name in (features if columns.keys() == set(features) else columns)]
 
@@ -176,7 +183,9 @@ def _are_plain(objects: list[Any]) -> bool:
     if not set(map(type, values)) <= _UNCHANGED | {list, np.ndarray}:
         return False
     arrays = filter(np.ndarray.__instancecheck__, values)
-    return set(map(attrgetter("dtype"), arrays)) <= {_FLOAT64}
+    firsts = map(itemgetter(0), filter(None, filter(list.__instancecheck__, values)))
+    has_times = any(issubclass(kind, _TIMES) for kind in set(map(type, firsts)))
+    return set(map(attrgetter("dtype"), arrays)) <= {_FLOAT64} and not has_times
 
 
 def _array(value: Any) -> Any:
@@ -184,17 +193,21 @@ def _array(value: Any) -> Any:
     kind = array.dtype.kind
     if kind in "mM" and array.ndim:
         array = np.reshape(_times(array.ravel()), array.shape)
-    elif kind == "O" and array.ndim == 1:  # as times with a zone are, and periods
-        return _times(value) if _holds_times(value, array) else np.ma.asarray(value).tolist()
+    elif kind == "O" and _holds_times(value, array):  # as those with a zone are, and periods
+        return _times(value)
+    elif kind == "O" and {bool} <= set(map(type, array.flat)) <= {bool, int, float}:
+        # The values of a frame with the columns of `get_dummies`. In a list, true is no number.
+        array = array.astype(np.float64)
     elif kind not in "biuf":
-        return np.ma.asarray(value).tolist()
+        return (value if isinstance(value, np.ndarray) else array).tolist()
     if isinstance(value, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return np.asarray(array, np.float64, order="C") if array.ndim else array.item()
 
 
 def _holds_times(value: Any, cells: np.ndarray) -> bool:
-    return hasattr(value.dtype, "freq") or (len(cells) > 0 and isinstance(cells[0], _TIMES))
+    has_periods = hasattr(getattr(value, "dtype", None), "freq")
+    return cells.ndim == 1 and len(cells) > 0 and (has_periods or isinstance(cells[0], _TIMES))
 
 
 def _times(values: Any) -> Any:
@@ -208,14 +221,19 @@ def _times(values: Any) -> Any:
 
 
 def _labels(values: Any) -> Any:
-    """Labels as JSON's values. As float64, integers from 2⁵³ up would run together."""
+    """Labels as numbers from 0. As float64, integers from 2⁵³ up would run together."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.ndim == 1:
+        return np.unique(values, return_inverse=True)[1].astype(np.float64)
     if isinstance(values, str) or getattr(values, "ndim", 1) != 1:
         return plain(values, "/cluster")
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
-        return np.unique(values, return_inverse=True)[1].astype(np.float64)
-    from fitwell.frames import to_json_column
+    from pyarrow import ArrowNotImplementedError
 
-    return to_json_column(values)
+    from fitwell.frames import to_codes
+
+    try:
+        return to_codes(values)
+    except ArrowNotImplementedError:  # such as lists, which the request's check then refuses
+        return plain(values, "/cluster")
 
 
 def _matrix(columns: dict[str, Any], pointer: str) -> Array:
@@ -235,18 +253,25 @@ def _matrix(columns: dict[str, Any], pointer: str) -> Array:
 
 def _json_table(table: Any, pointer: str) -> dict[str, Any]:
     """A second table of a request, which has room for only one upload."""
-    from fitwell.frames import columns_of, to_json_column
+    from fitwell.frames import to_json_column
+
+    return {name: to_json_column(values) for name, values in _with_index(table, pointer).items()}
+
+
+def _with_index(table: Any, pointer: str) -> dict[str, Any]:
+    """All the columns among which a fit may find its features, as it may have in `data`."""
+    from fitwell.frames import columns_of
 
     try:
-        pairs = columns_of(table)
+        columns = dict(columns_of(table))
     except FitwellError as error:
         raise error.moved({"/data": pointer}) from None
-    columns = dict(pairs) | (_named_columns(table, pointer) if _is_frame(table) else {})
-    return {name: to_json_column(values) for name, values in columns.items()}
+    return columns | (_named_columns(table, pointer) if _is_frame(table) else {})
 
 
 def _is_frame(value: Any) -> bool:
-    return hasattr(value, "columns")
+    is_table = hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__")
+    return is_table and hasattr(type(value), "columns")
 
 
 def _is_categorical(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NotRequired, TypeAlias
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from fitwell.data import Data, require_features, require_rows
+from fitwell.data import Data, require_rows
 from fitwell.errors import FitwellError, InvalidRequest, pointer_to
 from fitwell.formula import names_in
 from fitwell.inference.goodness import FTest, deviance_test, f_test
@@ -18,7 +18,7 @@ from fitwell.models.curves.results import NonlinearFit
 from fitwell.models.linear.ols import nested_wald_test
 from fitwell.models.linear.results import OlsFit
 from fitwell.operations.pipeline import fit_data
-from fitwell.operations.tables import with_data
+from fitwell.operations.tables import points_of, with_data
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.base import LISTED
 from fitwell.specs.curves import NonlinearSpec
@@ -92,7 +92,7 @@ def _compare(request: CompareRequest, data: Data, limits: Limits) -> Comparison:
         spec = specs[index]
         echo: Any = {"kind": spec.kind} | spec.model_dump(exclude_unset=True)
         try:
-            return {"spec": echo, "fit": fit_data(*_on_own_features(spec, data), limits)}
+            return {"spec": echo, "fit": fit_data(*_on_own_features(spec, data, limits), limits)}
         except FitwellError as error:
             if error.field in type(spec).model_fields:
                 error.within(f"/specs/{index}")
@@ -111,7 +111,7 @@ def _compare(request: CompareRequest, data: Data, limits: Limits) -> Comparison:
     return {"results": results, "best": _rank(results)}
 
 
-def _on_own_features(spec: Any, data: Data) -> tuple[Any, Data]:
+def _on_own_features(spec: Any, data: Data, limits: Limits) -> tuple[Any, Data]:
     """Alone, a formula must use every feature. A rival may be the one that does without some."""
     named = names_in(getattr(spec, "formula", None) or "")
     own = {
@@ -122,7 +122,7 @@ def _on_own_features(spec: Any, data: Data) -> tuple[Any, Data]:
     if not 0 < len(own) < len(data.feature_names):
         return spec, data
     if spec.predict_at is not None:
-        points = require_features(spec.predict_at, len(data.feature_names), "predict_at")
+        points = points_of(spec.predict_at, data, "predict_at", limits)
         spec = spec.model_copy(update={"predict_at": points.take(list(own), axis=1)})
     return spec, _with_features(data, own)
 

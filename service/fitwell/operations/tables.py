@@ -158,7 +158,10 @@ def points_of(
         choice = match(table, None, Needs(("x",)), features, levels)
         pairs = zip(features, choice["x"], strict=True)
         known = {index: levels[name] for name, index in pairs if name in levels}
-        return select(table, choice, False, {}, known).data.x
+        selection = select(table, choice, True, {}, known)
+        for row in selection.dropped[:1].tolist():
+            raise table.refusal(f"{table.place(row)} of `{field}` has a missing value.")
+        return selection.data.x
     except FitwellError as error:
         if error.field != "columns":
             raise error.moved({"/data": f"/{field}"}) from None

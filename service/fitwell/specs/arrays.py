@@ -138,7 +138,7 @@ def _is_row(item: Any) -> bool:
 
 
 def _is_number(item: Any) -> bool:
-    return isinstance(item, Real | Decimal) and not isinstance(item, bool)
+    return isinstance(item, Real | Decimal) and not isinstance(item, bool | np.timedelta64)
 
 
 def _as_integers(value: Array) -> Any:
