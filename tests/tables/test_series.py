@@ -1,5 +1,7 @@
 """Categories, clusters and groups in a data set give the answers of the same table in memory."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -188,3 +190,20 @@ def test_any_number_of_groups_takes_three_passes(frame, stored, monkeypatch, gro
     spec = {"kind": "nonlinear", "preset": "exponential-decay"}
     stored(frame, spec | {"columns": {"x": "t", "y": "y", "group": group}})
     assert sum(rows) == 3 * ROWS
+
+
+@pytest.mark.parametrize("groups", [2, 200])
+def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch, groups):
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 2**13)
+    monkeypatch.setattr(series, "LOAD_BYTES", 2**19)
+    monkeypatch.setattr(series, "_RUN_BYTES", 2**18)
+    spec, peaks = {"kind": "ols", "columns": {"group": "g"}}, []
+    for rows in (100_000, 100_000, 800_000):  # the first loads the modules
+        x = np.random.default_rng(0).normal(size=rows)
+        frame = pd.DataFrame({"g": np.arange(rows) % groups, "x": x, "y": np.sin(x)})
+        frame.to_parquet(tmp_path / "one.parquet")
+        tracemalloc.start()
+        fitwell.fit("dataset", path=str(tmp_path), spec=spec)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 700_000 * 8  # which is one column of the added rows

@@ -1,29 +1,38 @@
-"""A formula as a graph in which equal subexpressions are one node, and the ways to rewrite it.
+"""A formula as a graph in which equal subexpressions are one node, and what is made of the graph.
 
-The rewritings keep the digits of an error function's tails, as in a peak with a tail.
+It is rewritten to keep the digits of an error function's tails, as in a peak with a tail. It shows
+which parameters the formula is linear in. And it is assembled into a tape: the list of instructions
+that the evaluator runs.
 """
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from fitwell.arrays import Indices
 from fitwell.formula.operations import (
     ADD,
     CONSTANT,
+    COPY,
     DIVIDE,
     ERF,
     ERFC,
     EXP,
     EXP_ERFC,
     FEATURE,
+    HEADER,
     INTEGER_POWER,
     MAX,
     MIN,
     MULTIPLY,
     NEGATE,
     POWER,
+    PRODUCTS,
     SQRT,
     SUBTRACT,
     Operation,
@@ -203,3 +212,120 @@ def fused(graph: Graph) -> Graph:
             if pair := _pair(graph, node):
                 copy.nodes[node] = EXP_ERFC, *pair, 0
     return copy
+
+
+def members(bits: int) -> Iterator[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
+
+
+def amplitudes(
+    graph: Graph, derivatives: Sequence[int], linear: Sequence[int]
+) -> list[tuple[int, ...]]:
+    """The amplitudes of each part of a curve that has others beside it, such as a peak on a slope.
+
+    Those of a part are the `linear` parameters without which some other parameter has no effect.
+    A constant does not count as a part.
+    """
+    mask = sum(1 << k for k in linear)
+    sources = [graph.parameters[node] & mask for node in derivatives]
+    shapes = [bits | 1 << k for k, bits in enumerate(sources) if graph.varies[derivatives[k]]]
+    return [
+        tuple(members(bits))
+        for bits in dict.fromkeys(sources)
+        if bits and any(not bits & shape for shape in shapes)
+    ]
+
+
+def linear_set(graph: Graph, root: int, among: int) -> tuple[int, ...]:
+    """Parameters, of those in the bit set `among`, in which `root` is jointly affine.
+
+    Two that multiply each other exclude each other. Those with the fewest such rivals are taken
+    first, which finds the largest set for sums and products of sums.
+    """
+    parameters = graph.parameters
+    rivals = dict.fromkeys(members(among & parameters[root]), 0)
+    reached = {root}
+    for node in range(root, -1, -1):
+        operation, a, b, _ = graph.nodes[node]
+        if node not in reached or not operation.arity:
+            continue
+        if operation in PRODUCTS:
+            for one, other in (a, b), (b, a):
+                for index in members(parameters[one] & among) if parameters[other] & among else ():
+                    rivals[index] |= parameters[other]
+        if operation in (ADD, SUBTRACT, *PRODUCTS):
+            reached.update((a, b))
+        elif operation in (NEGATE, DIVIDE):
+            reached.add(a)
+            among &= ~parameters[b] if operation == DIVIDE else among
+        else:
+            among &= ~parameters[node]
+    left = sum(1 << k for k, bits in rivals.items() if among >> k & 1 and not bits >> k & 1)
+    chosen = []
+    for index in sorted(members(left), key=lambda k: (rivals[k] & left).bit_count()):
+        if left >> index & 1:
+            chosen.append(index)
+            left &= ~rivals[index]
+    return tuple(sorted(chosen))
+
+
+_AS_BYTES, _AS_INTEGER = struct.Struct("d").pack, struct.Struct("q").unpack
+
+
+def assemble(graph: Graph, outputs: Sequence[int], values: int = 1) -> Indices:
+    """A tape that leaves `outputs[k]` in row k. A prefix of it computes the first `values`.
+
+    It is written last instruction first. A node is then met at its last use, which takes a
+    register, and later at its definition, which frees it; a node never met is never computed.
+    """
+    nodes, varies = graph.nodes, graph.varies
+    registers: dict[int, int] = {}
+    free: list[int] = []
+    rows, scalars = len(outputs), 0
+
+    def register(node: int) -> int:
+        nonlocal rows, scalars
+        if node in registers:
+            return registers[node]
+        if not varies[node]:
+            taken = scalars = scalars - 1
+        elif free:
+            taken = free.pop()
+        else:
+            taken, rows = rows, rows + 1
+        registers[node] = taken
+        return taken
+
+    for row, node in enumerate(outputs):
+        if varies[node]:
+            registers.setdefault(node, row)
+    backward: list[int] = []
+    last_value, after_values = max(outputs[:values]), 0
+    for row in range(values, len(outputs)):
+        if registers.get(outputs[row]) != row:
+            backward += 0, 0, register(outputs[row]), row, COPY
+    for node in range(max(outputs), -1, -1):
+        if node == last_value:
+            after_values = len(backward)
+            for row in range(values):
+                if registers.get(outputs[row]) != row:
+                    backward += 0, 0, register(outputs[row]), row, COPY
+        if node not in registers:
+            continue
+        target = registers[node]
+        if target >= values:
+            free.append(target)
+        operation, a, b, c = nodes[node]
+        if arity := operation.arity:
+            a = registers.get(a) or register(a)
+            if arity > 1:
+                b = registers.get(b) or register(b)
+                c = register(c) if arity > 2 else 0
+        elif operation == CONSTANT:
+            (a,) = _AS_INTEGER(_AS_BYTES(a))
+        backward += c, b, a, target, operation
+    backward += len(outputs), HEADER + len(backward) - after_values, -scalars, rows
+    backward.reverse()
+    return np.frombuffer(struct.pack(f"{len(backward)}q", *backward), np.int64)

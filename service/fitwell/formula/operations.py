@@ -127,9 +127,9 @@ LOG2 = Operation("log2", Hint.LOGARITHMIC, f"{1 / math.log(2)}/u", vectorised=sp
 LOG1P = Operation("log1p", Hint.POSITIVE, "1/(1 + u)", value=np.log1p)
 _short_for("expit sigmoid", "1/(1 + exp(-u))")
 
-SIN = Operation("sin", Hint.PERIODIC, "cos(u)", value=np.sin, vectorised=special.sin)
-COS = Operation("cos", Hint.PERIODIC, "-sin(u)", value=np.cos, vectorised=special.cos)
-TAN = Operation("tan", Hint.PERIODIC, "1 + f^2", value=np.tan)
+Operation("sin", Hint.PERIODIC, "cos(u)", value=np.sin, vectorised=special.sin)
+Operation("cos", Hint.PERIODIC, "-sin(u)", value=np.cos, vectorised=special.cos)
+Operation("tan", Hint.PERIODIC, "1 + f^2", value=np.tan)
 _short_for("cot", "1/tan(u)")
 Operation("asin arcsin", Hint.TRANSITION, "1/sqrt((1 - u)*(1 + u))", value=np.arcsin)
 Operation("acos arccos", Hint.TRANSITION, "-1/sqrt((1 - u)*(1 + u))", value=np.arccos)
@@ -159,7 +159,7 @@ EXP_ERFC = Operation(
     f"{-2.0 / math.sqrt(math.pi)}*exp(u - v^2)",
     vectorised=special.exp_erfc,
 )
-VOIGT = Operation(
+Operation(
     "voigt voigt_profile",
     Hint.PEAK,
     *(f"_voigt_slope_{by}(u, v, w)" for by in "uvw"),

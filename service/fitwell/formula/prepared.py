@@ -14,10 +14,8 @@ from fitwell.formula import operations as op
 from fitwell.formula.derivatives import differentiate
 from fitwell.formula.dialects import Parsed, parse_derived, parse_formula, parse_term
 from fitwell.formula.evaluator import BLOCK, fill
-from fitwell.formula.graph import fused
-from fitwell.formula.linearity import amplitudes, linear_set
+from fitwell.formula.graph import amplitudes, assemble, fused, linear_set
 from fitwell.formula.operations import FEATURE, HEADER, INSTRUCTION, POWER
-from fitwell.formula.tape import assemble
 from fitwell.formula.tokens import Tokens, is_number, name_of
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.runtime.deadline import checkpoint

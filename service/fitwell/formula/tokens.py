@@ -110,11 +110,6 @@ def function_name(token: str) -> str:
     return token if token in FUNCTIONS else token.rpartition(".")[2].lower()
 
 
-def spelled(name: str) -> str:
-    """A name as it is written in a formula."""
-    return name if NAME.fullmatch(name) else f"`{name}`"
-
-
 def response_in(text: str) -> str | None:
     """The name on a formula's left side, as in `uptake ~ …`, unless it is just `y` or `Y`."""
     tokens = Tokens(text)

@@ -89,7 +89,7 @@ def open_dataset(
             reference = choice.references.get(index)
             levels[index] = labels if role == "group" else ordered_levels(table, index, reference)
     reading = Reading(table.schema, choice, levels, options.drop_missing, table.missing, constants)
-    return Dataset(table, table.partitions(choice.used), reading)
+    return Dataset(table, table.partitions(choice.used), reading, scheduler)
 
 
 class _Distinct(NamedTuple):
@@ -207,7 +207,7 @@ class Selected(NamedTuple):
     dropped: Indices
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reading:
     """The columns to read, and what to make of them."""
 
@@ -226,7 +226,7 @@ class Reading:
         groups = [len(self.levels[index]) for index in self.choice["group"]]
         return max([1, len(self.choice.series), *groups])
 
-    def blocks(self, partition: Partition) -> Iterator[Selected]:
+    def blocks(self, partition: Any) -> Iterator[Selected]:
         offset, choice = partition.offset, self.choice
         batches = LABELLED_BATCHES if choice["group"] else 1
         for block in read_blocks(self.schema, choice.used, partition, self.missing, batches):
@@ -281,21 +281,24 @@ def _add_tallies(first: Tally, second: Tally) -> Tally:
     return Tally(
         first.shares + second.shares,
         first.sizes + second.sizes,
-        either(first.present, second.present),
+        {name: has | second.present[name] for name, has in first.present.items()},
         first.dropped_rows + second.dropped_rows,
         np.concatenate((first.dropped, second.dropped))[:MOST_DROPPED],
     )
 
 
-def either(first: Presence, second: Presence) -> Presence:
-    return {name: first[name] | second[name] for name in first}
+def overlap(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
 class Dataset:
     """The chosen columns of a data set. Only what may leave rows out costs a pass to count them."""
 
-    def __init__(self, table: _StoredTable, stored: Sequence[Partition], reading: Reading) -> None:
-        self.table, self.stored, self.reading = table, stored, reading
+    def __init__(
+        self, table: _StoredTable, stored: Sequence[Any], reading: Reading, scheduler: str | None
+    ) -> None:
+        """`stored` are the pieces that `reading` reads, which are partitions of files as a rule."""
+        self.table, self.stored, self.reading, self.scheduler = table, stored, reading, scheduler
         choice = reading.choice
         groups = [name for index in choice["group"] for name in reading.levels[index]]
         self.ids = (groups or list(choice.series)) if choice["group"] or choice.series else None
@@ -308,14 +311,18 @@ class Dataset:
             report["dropped"] = self.tally.dropped[:MOST_DROPPED].tolist()
         return report
 
+    @property
+    def n(self) -> int:
+        return sum(share.kept for share in self.tally.shares)
+
     def narrowed(self, series: range) -> "Dataset":
         """Some of the series, without the partitions that have no rows of theirs."""
         stored = [
             partition
             for partition, share in zip(self.stored, self.tally.shares, strict=True)
-            if share.series.start < series.stop and series.start < share.series.stop
+            if overlap(share.series, series)
         ]
-        return Dataset(self.table, stored, replace(self.reading, only=series))
+        return Dataset(self.table, stored, replace(self.reading, only=series), self.scheduler)
 
     @cached_property
     def tally(self) -> Tally:
@@ -327,7 +334,7 @@ class Dataset:
             if not choice["categories"]:  # the weights alone show which rows count
                 alone = dict.fromkeys(("x", "sample_weight"), choice["sample_weight"])
                 reading = replace(reading, choice=Choice(alone))
-        tally = run_pass(partial(_tally, reading), self.stored, _add_tallies, self.table.scheduler)
+        tally = run_pass(partial(_tally, reading), self.stored, _add_tallies, self.scheduler)
         if tally.dropped_rows == self.table.n:
             raise InvalidFile(NO_ROWS_LEFT, "/data")
         return tally
@@ -358,8 +365,7 @@ class Dataset:
 
     def rows(self, references: References | None = None) -> "StoredRows":
         """Its rows as one series. A narrowed data set takes the `references` of the whole."""
-        shares, present = self.tally.shares, self.tally.present
-        n, sent = sum(share.kept for share in shares), sum(share.sent for share in shares)
+        n, sent, present = self.n, int(self.tally.sizes.sum()), self.tally.present
         absent = (references or self.references).absent_from(present) if n else ()
         return StoredRows(keep_levels(self.form, present, absent), n, sent, self._reduce)
 
@@ -386,7 +392,7 @@ class Dataset:
         pieces = zip(self.stored, kept, sent, strict=False)
         filled = [piece for piece, share in zip(pieces, shares, strict=True) if share.kept]
         work = partial(_summarize, self.reading, self.tally.present, summarize, merge)
-        return run_pass(work, filled, merge, self.table.scheduler)
+        return run_pass(work, filled, merge, self.scheduler)
 
 
 def _summarize(
@@ -396,23 +402,16 @@ def _summarize(
     merge: Callable[[T, T], T],
     piece: tuple[Partition, int, int],
 ) -> T:
-    partition, start, sent = piece
-    blocks = (block.data for block in reading.blocks(partition))
-    return reduce(merge, map(summarize, numbered(blocks, present, start, sent)))
+    """`piece` is a partition, with the numbers of rows before it that count and that were sent."""
 
+    def blocks(partition: Partition, start: int, sent: int) -> Iterator[Data]:
+        for data, *_ in reading.blocks(partition):
+            origins = sent + (np.arange(data.n) if data.origins is None else data.origins)
+            if data.n:
+                yield keep_levels(replace(data, start=start, origins=origins, sent=None), present)
+            start, sent = start + data.n, sent + data.n_sent
 
-def numbered(
-    blocks: Iterator[Data], present: Presence, start: int = 0, sent: int = 0
-) -> Iterator[Data]:
-    """Consecutive blocks of a series, with the positions that their rows would have in memory.
-
-    Before the first come `start` rows that count, and `sent` rows with those of weight 0.
-    """
-    for data in blocks:
-        origins = sent + (np.arange(data.n) if data.origins is None else data.origins)
-        if data.n:
-            yield keep_levels(replace(data, start=start, origins=origins, sent=None), present)
-        start, sent = start + data.n, sent + (data.sent or data).n
+    return reduce(merge, map(summarize, blocks(*piece)))
 
 
 class StoredRows:

@@ -14,9 +14,9 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial, reduce
-from typing import IO, Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -30,17 +30,12 @@ from fitwell.tables.datasets.dataset import (
     Dataset,
     Reading,
     Selected,
-    StoredRows,
-    either,
-    numbered,
+    overlap,
     run_pass,
     unmetered,
 )
 from fitwell.tables.datasets.partitions import Partition
 from fitwell.tables.groups import Groups, nothing_left, sort_by_group
-from fitwell.tables.levels import keep_levels, present_levels
-
-T = TypeVar("T")
 
 # Series are read back in loads of at most this many bytes. The first load never reaches the disk.
 LOAD_BYTES = 2**25
@@ -66,13 +61,13 @@ def loads_of(dataset: Dataset) -> Iterator[Load]:
     room = max(_free_bytes(), LOAD_BYTES)
     for share in _stretches(sizes, range(len(sizes)), room):
         if sizes[share.start] > room:
-            yield _from_files(dataset, share.start)
+            yield _alone(dataset, share.start)
             continue
         with tempfile.SpooledTemporaryFile(LOAD_BYTES) as file:
             runs = _SortedRuns(file, dataset.narrowed(share))
             for series in _stretches(sizes, share, LOAD_BYTES):
                 if sizes[series.start] > LOAD_BYTES:
-                    yield _from_runs(dataset, runs, series)
+                    yield _alone(dataset, series.start, runs)
                 else:
                     yield _in_memory(dataset, runs, series)
 
@@ -114,12 +109,14 @@ class _Records:
             records[:, columns] = getattr(sent, name)
         return records
 
-    def unpack(self, records: Array) -> Data:
+    def unpack(self, records: Array) -> Selected:
         arrays: Any = {
             name: np.array(records[:, columns], getattr(self._form, name).dtype, order="C")
             for name, columns in self._columns.items()
         }
-        return replace(self._form, **arrays).without_zero_weights()
+        places, groups = records[:, [self.PLACE, self.SERIES]].T.astype(np.int64, order="C")
+        data = replace(self._form, **arrays).without_zero_weights()
+        return Selected(data, places, groups, dropped=places[:0])
 
 
 class _Run(NamedTuple):
@@ -176,26 +173,25 @@ class _SortedRuns:
             self._file.seek(offset)
             return self._file.read(size)
 
-    def slices(self, series: range) -> Iterator[Array]:
-        """The records of these series in each run that has any, in the order of the files."""
-        row_bytes = self.records.row_bytes
-        for run in self._runs:
-            first, last = max(series.start, run.series.start), min(series.stop, run.series.stop)
-            if first < last:
-                checkpoint()
-                index = self._read(
-                    run.edges + 8 * (first - run.series.start), 8 * (last - first + 1)
-                )
-                start, stop = np.frombuffer(index, np.int64)[[0, -1]].tolist()
-                rows = self._read(run.rows + start * row_bytes, (stop - start) * row_bytes)
-                yield np.frombuffer(rows).reshape(-1, self.records.width)
+    def holding(self, series: range) -> list[_Run]:
+        """The runs that may have rows of these series, in the order of the files."""
+        return [run for run in self._runs if overlap(run.series, series)]
+
+    def read(self, run: _Run, series: range) -> Array:
+        """The records that a run has of these series."""
+        checkpoint()
+        own, row_bytes = overlap(run.series, series), self.records.row_bytes
+        index = self._read(run.edges + 8 * (own.start - run.series.start), 8 * (len(own) + 1))
+        start, stop = np.frombuffer(index, np.int64)[[0, -1]].tolist()
+        rows = self._read(run.rows + start * row_bytes, (stop - start) * row_bytes)
+        return np.frombuffer(rows).reshape(-1, self.records.width)
 
 
 def _in_memory(dataset: Dataset, runs: _SortedRuns, series: range) -> Load:
-    records = np.concatenate([np.zeros((0, runs.records.width)), *runs.slices(series)])
-    places = records[:, _Records.PLACE].astype(np.int64)
-    own = records[:, _Records.SERIES].astype(np.int64) - series.start
-    groups = unmetered(partial(Groups, runs.records.unpack(records), own, len(series)))
+    slices = [runs.read(run, series) for run in runs.holding(series)]
+    records = np.concatenate([np.zeros((0, runs.records.width)), *slices])
+    data, places, own, _ = runs.records.unpack(records)
+    groups = unmetered(partial(Groups, data, own - series.start, len(series)))
 
     def by_row(error: FitwellError, position: int) -> FitwellError:
         return dataset.by_row(
@@ -205,48 +201,29 @@ def _in_memory(dataset: Dataset, runs: _SortedRuns, series: range) -> Load:
     return Load(*unmetered(partial(groups.sources, dataset.references, series.start)), by_row)
 
 
-def _from_runs(dataset: Dataset, runs: _SortedRuns, series: range) -> Load:
-    """One series that is too large for memory."""
+@dataclass(frozen=True, kw_only=True)
+class _ReadingRuns(Reading):
+    """Reads the series in `only` from the runs, as if each run were a partition of the files."""
 
-    def blocks() -> Iterator[Data]:
-        return map(runs.records.unpack, runs.slices(series))
+    runs: _SortedRuns
+    only: range
 
-    n, present = 0, present_levels(dataset.form)
-    for block in blocks():
-        n, present = n + block.n, either(present, present_levels(block))
-
-    def one_pass(summarize: Callable[[Data], T], merge: Callable[[T, T], T]) -> T:
-        return reduce(merge, map(summarize, numbered(blocks(), present)))
-
-    def rows() -> StoredRows:
-        form = keep_levels(dataset.form, present, dataset.references.absent_from(present))
-        return StoredRows(form, n, dataset.tally.sizes.item(series.start), one_pass)
-
-    def place(row: int) -> int:
-        for records in runs.slices(series):
-            if row < len(records):
-                break
-            row -= len(records)
-        return int(records[row, _Records.PLACE])
-
-    return _alone(series.start, n, rows, lambda error, _: dataset.by_row(error, place))
+    def blocks(self, partition: _Run) -> Iterator[Selected]:
+        records = self.runs.read(partition, self.only)
+        yield self.runs.records.unpack(records)
 
 
-def _from_files(dataset: Dataset, position: int) -> Load:
-    """One series that is too large even for the temporary folder."""
-    own = dataset.narrowed(range(position, position + 1))
-    n = sum(share.kept for share in own.tally.shares)
-    rows = partial(own.rows, dataset.references)
-    return _alone(position, n, rows, lambda error, _: own.by_row(error))
+def _alone(dataset: Dataset, position: int, runs: _SortedRuns | None = None) -> Load:
+    """One series that is too large for memory. Without `runs` it is read from the files."""
+    series = range(position, position + 1)
+    own = dataset.narrowed(series)
+    if runs is not None:
+        reading = _ReadingRuns(**vars(own.reading), runs=runs)
+        own = Dataset(dataset.table, runs.holding(series), reading, None)
 
+    def cut(start: int, stop: int) -> Chunk:
+        return Chunk.of(own.rows(dataset.references))
 
-def _alone(
-    position: int,
-    n: int,
-    rows: Callable[[], StoredRows],
-    by_row: Callable[[FitwellError, int], FitwellError],
-) -> Load:
-    if not n:
-        return Load([], {position: nothing_left()}, by_row)
-    source = Source(np.array([position]), np.array([n]), lambda start, stop: Chunk.of(rows()))
-    return Load([source], {}, by_row)
+    sources = [Source(np.array([position]), np.array([own.n]), cut)] if own.n else []
+    errors = {} if own.n else {position: nothing_left()}
+    return Load(sources, errors, lambda error, _: own.by_row(error))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from fitwell.formula import Formula
 from fitwell.formula import operations as op
-from fitwell.formula.linearity import members
+from fitwell.formula.graph import members
 from fitwell.formula.operations import Hint
 from fitwell.models.curves.search.projection import Coordinate
 from fitwell.models.curves.search.sampling import Point, SamplingGraph

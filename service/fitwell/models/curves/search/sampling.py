@@ -19,9 +19,7 @@ from fitwell.arrays import Array, Indices
 from fitwell.formula import Formula
 from fitwell.formula import operations as op
 from fitwell.formula.evaluator import fill
-from fitwell.formula.graph import Graph
-from fitwell.formula.linearity import members
-from fitwell.formula.tape import assemble
+from fitwell.formula.graph import Graph, assemble, members
 from fitwell.models.curves.search.projection import Coordinate, Sample
 from fitwell.models.curves.search.structure import SUMS, terms
 from fitwell.numerics.jit import FLOAT, VECTOR, VECTOR_OUT, kernel, subroutine

@@ -22,8 +22,7 @@ from fitwell.formula import Formula
 from fitwell.formula import operations as op
 from fitwell.formula.derivatives import differentiate
 from fitwell.formula.evaluator import fill
-from fitwell.formula.linearity import linear_set, members
-from fitwell.formula.tape import assemble
+from fitwell.formula.graph import assemble, linear_set, members
 from fitwell.models.curves.search.candidates import (
     BY_CHANCE,
     CANCELS,

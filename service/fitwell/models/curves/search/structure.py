@@ -14,9 +14,7 @@ import numpy as np
 from fitwell.arrays import Indices
 from fitwell.formula import Formula
 from fitwell.formula import operations as op
-from fitwell.formula.graph import Graph
-from fitwell.formula.linearity import members
-from fitwell.formula.tape import assemble
+from fitwell.formula.graph import Graph, assemble, members
 
 SUMS = op.ADD, op.SUBTRACT
 PRODUCTS = *op.PRODUCTS, op.DIVIDE, op.NEGATE, op.SQRT, op.INTEGER_POWER
