@@ -18,7 +18,7 @@ from fitwell.data import Data, Rows
 from fitwell.formula import Formula
 from fitwell.formula import operations as op
 from fitwell.formula.dialects import Parsed
-from fitwell.formula.linearity import members
+from fitwell.formula.graph import members
 from fitwell.formula.prepared import Expression
 from fitwell.models.curves.problem import FormulaProblem
 from fitwell.numerics.qr import update_qr
