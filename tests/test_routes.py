@@ -21,7 +21,6 @@ from fitwell import cli
 
 # Those past the first run are where a longer search once found two routes to differ.
 SEEDS = [*range(48), 59, 103, 121, 172, 238]
-PENDING = {"global_fit": (34, 103, 121, 172, 238)}
 BY_ROW = ("sample_weight", "sigma", "sigma_x", "cluster")
 OF_A_TABLE = ("columns", "rows_read", "dropped", "dropped_rows")
 
@@ -484,21 +483,16 @@ def check_route(route, seed, api, folder):
         assert not differences, f"{differences} under {problem.spec} of {problem.columns}"
 
 
-def cases(routes, seeds, pending):
+def cases(routes, seeds):
     return [
-        pytest.param(
-            route,
-            seed,
-            id=f"{route.__name__}-{seed}-{problem_of(seed).kind}",
-            marks=[pytest.mark.xfail] * (seed in pending.get(route.__name__, ())),
-        )
+        pytest.param(route, seed, id=f"{route.__name__}-{seed}-{problem_of(seed).kind}")
         for route in routes
         for seed in seeds
         if has_place_for(route, problem_of(seed))
     ]
 
 
-@pytest.mark.parametrize(("route", "seed"), cases(EXACT + CLOSE, SEEDS, PENDING))
+@pytest.mark.parametrize(("route", "seed"), cases(EXACT + CLOSE, SEEDS))
 def test_every_route_gives_the_answer_of_a_single_fit(route, seed, tmp_path):
     check_route(route, seed, fitwell, tmp_path)
 
@@ -509,7 +503,7 @@ def remote(server):
         yield client
 
 
-@pytest.mark.parametrize(("route", "seed"), cases(THROUGH_A_SERVER, SEEDS[:24], {}))
+@pytest.mark.parametrize(("route", "seed"), cases(THROUGH_A_SERVER, SEEDS[:24]))
 def test_the_client_gives_the_answer_of_the_library(route, seed, remote):
     problem = problem_of(seed)
     assert route(problem, remote, None) == route(problem, fitwell, None), problem.spec

@@ -10,9 +10,8 @@ from functools import cache
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fitwell.runtime import blas
-from fitwell.runtime.blas import on_one_blas_thread
-from fitwell.runtime.threads import thread_pool
+from fitwell.runtime import threads
+from fitwell.runtime.threads import on_one_blas_thread, thread_pool
 
 PRELUDE = """
 import os, signal, threading, time
@@ -122,8 +121,8 @@ def test_a_limit_that_each_thread_keeps_is_set_and_restored_in_each(monkeypatch)
         def get_num_threads(self):
             return self.threads
 
-        def set_num_threads(self, threads):
-            self.threads = threads
+        def set_num_threads(self, count):
+            self.threads = count
 
     class Controller:
         lib_controllers = (mkl := LikeMkl(),)
@@ -131,8 +130,8 @@ def test_a_limit_that_each_thread_keeps_is_set_and_restored_in_each(monkeypatch)
         def select(self, user_api):
             return self
 
-    monkeypatch.setattr(blas, "ThreadpoolController", Controller)
-    monkeypatch.setattr(blas, "_limits", cache(blas._limits.__wrapped__))
+    monkeypatch.setattr(threads, "ThreadpoolController", Controller)
+    monkeypatch.setattr(threads, "_limits", cache(threads._limits.__wrapped__))
     assert overlapping_calls(Controller.mkl.get_num_threads) == (1, 8, 8)
     with thread_pool(1, "test") as pool:
         assert pool.submit(Controller.mkl.get_num_threads).result() == 1

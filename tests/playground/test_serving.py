@@ -44,8 +44,8 @@ def test_only_the_pages_files_are_served(client, name):
 
 def test_the_server_does_not_import_plotly():
     script = (
-        "import sys, fastapi, fitwell.server.pages as pages\n"
-        "pages.add_playground(fastapi.FastAPI())\n"
+        "import sys, fastapi, fitwell.server.app as app\n"
+        "app.add_playground(fastapi.FastAPI())\n"
         "print('plotly' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -15,7 +15,7 @@ from fitwell.limits import DEFAULT_LIMITS
 from fitwell.operations.kinds import KINDS
 from fitwell.server.body import numbers as conversion
 from fitwell.server.body import reader, writer
-from fitwell.server.body.multipart import read_parts
+from fitwell.server.body.reader import read_parts
 from fitwell.server.openapi import openapi_document
 from fitwell.specs.sweeps import DegreeSweepRequest
 from fitwell.specs.validate import validate

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv
 
-from fitwell.server.body.multipart import read_parts
-from fitwell.server.body.tables import ARROW, CSV, preferred_type
+from fitwell.server.body.reader import read_parts
+from fitwell.server.body.writer import ARROW, CSV, preferred_type
 from fitwell.server.operations import OPERATIONS
 from tests.server.problems import refusal
 

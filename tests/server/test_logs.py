@@ -9,10 +9,10 @@ import pytest
 
 PROGRAM = """
 import logging.config
-from fitwell.server import logs
-logging.config.dictConfig(logs.logging_config("info"))
+from fitwell.server import monitoring
+logging.config.dictConfig(monitoring.logging_config("info"))
 for _ in range(2000):  # more than a pipe holds
-    logs.write_lines("info", "request", [{"status": 200}] * 3)
+    monitoring.write_lines("info", "request", [{"status": 200}] * 3)
     logging.getLogger("uvicorn.error").info("Started")
 print("alive")
 """

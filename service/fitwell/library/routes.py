@@ -28,7 +28,7 @@ def answer_here(route: str, request: dict[str, Any]) -> Any:
 @cache
 def _operation(route: str) -> Callable[[dict[str, Any]], Any]:
     # Imported here, and route by route, since the solvers and the compiler are slow to load.
-    from fitwell.runtime.blas import on_one_blas_thread
+    from fitwell.runtime.threads import on_one_blas_thread
     from fitwell.specs.validate import validate
 
     (schema, function), limits = find_route(route), read_limits()

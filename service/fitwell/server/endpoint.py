@@ -14,12 +14,11 @@ from fitwell.results.table import table_of
 from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
 from fitwell.runtime.memory import reserve, run_metered
 from fitwell.server import asgi
-from fitwell.server.access_log import FIT
-from fitwell.server.body.buffer import Buffer, is_packed, unpack
+from fitwell.server.asgi import Buffer, is_packed, unpack
 from fitwell.server.body.reader import read_json
-from fitwell.server.body.tables import preferred_type, write_table
-from fitwell.server.body.writer import write_json, write_pieces
+from fitwell.server.body.writer import JSON, preferred_type, write_json, write_pieces, write_table
 from fitwell.server.jobs import Job, JobPool, ThreadJob
+from fitwell.server.monitoring import FIT
 from fitwell.server.operations import Operation
 from fitwell.server.protocol import has_arrived, has_company
 from fitwell.specs.validate import validate
@@ -43,7 +42,7 @@ class _Formats(NamedTuple):
     answer: str
 
 
-_PLAIN = _Formats(packed=False, multipart=None, answer=asgi.JSON)
+_PLAIN = _Formats(packed=False, multipart=None, answer=JSON)
 
 
 @lru_cache(maxsize=16)
@@ -186,7 +185,7 @@ class Endpoint:
             body = unpack(body, self._limits)
         result = self._operation.answer(body, formats.multipart, job)
         deadline.expires += _GRACE_SECONDS
-        if formats.answer == asgi.JSON:
+        if formats.answer == JSON:
             written = write_pieces(result)
         else:
             written = write_table(table_of(result), formats.answer)

@@ -11,7 +11,7 @@ from fitwell.errors import Busy, TooLarge
 from fitwell.limits import Limits
 from fitwell.runtime.deadline import Interrupted, checkpoint
 from fitwell.runtime.threads import thread_pool
-from fitwell.server import metrics
+from fitwell.server import monitoring
 from fitwell.server.settings import Settings
 
 T = TypeVar("T")
@@ -110,12 +110,12 @@ class MemoryPool:
 
     def release(self, job: Job) -> None:
         with self._lock:
-            metrics.MEMORY.dec(self._claims.pop(job, 0))
+            monitoring.MEMORY.dec(self._claims.pop(job, 0))
 
     def _add(self, job: Job, size: int) -> None:
         with self._lock:
             self._claims[job] = self._claims.get(job, 0) + size
-            metrics.MEMORY.inc(size)
+            monitoring.MEMORY.inc(size)
 
     def _claimed_up_to(self, job: Job) -> int:
         claims = self._claims.copy()
@@ -148,4 +148,4 @@ class JobPool:
     def _count(self, change: int) -> None:
         with self._lock:
             self.jobs += change
-            metrics.JOBS.set(self.jobs)
+            monitoring.JOBS.set(self.jobs)

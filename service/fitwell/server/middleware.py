@@ -20,9 +20,9 @@ from uvicorn.config import STARTUP_FAILURE
 
 from fitwell.errors import Busy, FitwellError, InternalError, Unauthorized
 from fitwell.numerics.precompile import load_kernels
-from fitwell.server import logs
-from fitwell.server.access_log import FIT, AccessLog
+from fitwell.server import monitoring
 from fitwell.server.asgi import HungUp, send_json, send_problem
+from fitwell.server.monitoring import FIT, AccessLog
 from fitwell.server.protocol import has_arrived
 from fitwell.server.settings import Settings
 
@@ -85,7 +85,9 @@ class Middleware:
             if isinstance(error, FitwellError):
                 refusal = error
             else:
-                logs.write_line("error", "failure", request_id=request_id, **logs.describe(error))
+                monitoring.write_line(
+                    "error", "failure", request_id=request_id, **monitoring.describe(error)
+                )
                 refusal = InternalError(f"The log has more, under {request_id}.")
             code = refusal.code
             if status == _HUNG_UP:
@@ -135,11 +137,11 @@ class Middleware:
 
             app = App(self._settings)
         except Exception as error:
-            logs.write_line("error", f"Cannot start: {error}", **logs.describe(error))
+            monitoring.write_line("error", f"Cannot start: {error}", **monitoring.describe(error))
             os._exit(STARTUP_FAILURE)
         gc.enable()
         self._routes |= app.routes
         self._app = app
         loop.call_soon_threadsafe(self._loaded.set)
         if self._logs_requests:
-            logs.write_line("info", "Ready")
+            monitoring.write_line("info", "Ready")

@@ -12,7 +12,8 @@ from typing_extensions import TypedDict
 from fitwell.errors import ERRORS, Busy
 from fitwell.models.curves.presets import Preset
 from fitwell.operations.files import Upload
-from fitwell.server.asgi import JSON, PROBLEM
+from fitwell.server.asgi import PROBLEM
+from fitwell.server.body.writer import JSON
 from fitwell.server.operations import OPERATIONS, Operation
 from fitwell.specs.base import combined
 from fitwell.specs.results import Problem

@@ -18,9 +18,8 @@ from fitwell.operations.models import invert, predict
 from fitwell.operations.pipeline import fit
 from fitwell.operations.sweep import SWEEPS, sweep
 from fitwell.runtime.memory import reserve, run_metered
-from fitwell.server import metrics
-from fitwell.server.body.multipart import read_upload
-from fitwell.server.body.reader import read_json
+from fitwell.server import monitoring
+from fitwell.server.body.reader import read_json, read_upload
 from fitwell.server.body.writer import write_items
 from fitwell.server.jobs import Job
 from fitwell.specs.base import Schema
@@ -132,7 +131,7 @@ def _fit_dataset(request: Any, job: Job) -> Any:
 def _batch(request: Any, job: Job) -> Any:
     answer = batch(request, job.limits)
     for code, count in answer["results"].count_outcomes().items():
-        metrics.count_fits(request.spec.kind, code, count)
+        monitoring.count_fits(request.spec.kind, code, count)
     return answer
 
 

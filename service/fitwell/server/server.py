@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from fitwell.runtime.cache import cache_root
-from fitwell.server.logs import logging_config
+from fitwell.server.monitoring import logging_config
 from fitwell.server.protocol import HttpProtocol
 from fitwell.server.settings import Settings
 
