@@ -7,15 +7,18 @@ import numpy as np
 from fitwell.data import Data, Rows
 from fitwell.limits import Limits
 from fitwell.numerics.jit import jitable
-from fitwell.optimize.problem import Problem
+from fitwell.optimize.problem import Loss, Objective, Problem
 from fitwell.optimize.robust.estimates import ProblemFitter, outlying_size
 from fitwell.optimize.robust.outliers import rows_beyond
 from fitwell.optimize.solution import Solution, TracePoint
 from fitwell.optimize.state import Stop
-from fitwell.specs.results import BestPoint, TraceStep
+from fitwell.specs.results import BestPoint, FitWarning, TraceStep
 
 # Up to this many rows of a data set are fitted in memory.
 FEW_ROWS = 50_000
+
+# The mean weight that a robust loss gives its rows is above this even with 45% outliers.
+_LEAST_SHARE = 1 / 3
 
 
 def joined(parts: Sequence[Data]) -> Data:
@@ -48,6 +51,18 @@ def listed_outliers(problem: Problem, solution: Solution, rows: Rows, limits: Li
     found = rows_beyond(problem, solution.values, rows, size)
     limits.require("max_response_numbers", len(found), "outliers to return", "/loss")
     return list(found.tolist())
+
+
+def check_loss_scale(objective: Objective, solution: Solution) -> list[FitWarning]:
+    """Under a loss that discounts far rows, too small a scale leaves a fit to a few of them."""
+    is_given = objective.loss_scale and objective.loss in (Loss.CAUCHY, Loss.BISQUARE)
+    if not (is_given and (share := solution.robust_weights / solution.rows) < _LEAST_SHARE):
+        return []
+    message = (
+        f"At this `loss_scale` the fit rests on about {share:.0%} of the data, which may lie near "
+        "it by chance. Its errors then mean little. Leave `loss_scale` out, or give a larger one."
+    )
+    return [{"code": "poor_fit", "message": message}]
 
 
 def trace_steps(names: Sequence[str], points: Iterable[TracePoint]) -> list[TraceStep]:

@@ -4,19 +4,13 @@ import mpmath
 import numpy as np
 from scipy.optimize import least_squares
 
-from fitwell.data import make_data
-from fitwell.operations.pipeline import fit_rows as fit_circle
-from fitwell.specs.shapes import CircleSpec
+import fitwell
 
 CIRCLE = np.array([3.0, -2.0, 5.0])
 
 
-def data_of(points, sample_weight=None, sigma=None):
-    return make_data(np.array(points, float), np.zeros(len(points)), sample_weight, sigma)
-
-
-def fit(points, sample_weight=None, sigma=None, **options):
-    return fit_circle(CircleSpec(**options), data_of(points, sample_weight, sigma))
+def fit(points, **options):
+    return fitwell.fit("circle", points=points, **options).response
 
 
 def circle_of(result):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from fitwell.data import make_points
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest
 from fitwell.operations.pipeline import fit_rows as fit_circle
 from fitwell.specs.shapes import CircleSpec
@@ -13,7 +14,6 @@ from tests.models.shapes.circles import (
     arc,
     best_on_a_grid,
     circle_of,
-    data_of,
     distances,
     exact_optimum,
     fit,
@@ -146,7 +146,7 @@ def test_a_radius_in_other_units_is_refused():
 @pytest.mark.parametrize(("degrees", "noise"), [(360, 0.02), (2, 1e-5)])
 def test_partitions_give_the_answer_of_memory(options, degrees, noise):
     n = 80_000
-    data = data_of(arc(n, degrees, noise), np.linspace(1, 2, n))
+    data = make_points(arc(n, degrees, noise), np.linspace(1, 2, n))
     rows = Partitioned(data, [1, 2, 30_000, n - 1])
     parted, whole = (fit_circle(CircleSpec(**options), source) for source in (rows, data))
     for member in ("center", "radius", "mse", "peak_to_valley", "arc_degrees"):
@@ -158,7 +158,7 @@ def test_partitions_give_the_answer_of_memory(options, degrees, noise):
 def test_points_that_a_sample_misses_still_decide_the_circle():
     points = np.tile([[0.0, 0.0], [2.0, 0.0]], (100_000, 1))
     points[777] = 1, 1
-    result = fit_circle(CircleSpec(), Partitioned(data_of(points), [500, 100_000]))
+    result = fit_circle(CircleSpec(), Partitioned(make_points(points), [500, 100_000]))
     assert_allclose(circle_of(result), [1, 0, 1], atol=1e-12)
 
 

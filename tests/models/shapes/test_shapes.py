@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog, minimize_scalar
+from scipy.spatial.transform import Rotation
 
 import fitwell
 from fitwell.data import make_points
@@ -142,12 +143,94 @@ def test_partitions_give_the_answer_of_memory(name):
         assert_allclose(parted[member], whole[member], rtol=1e-8, atol=1e-11)
 
 
-@pytest.mark.parametrize("name", ["line in space", "ellipse", "cylinder"])
-def test_a_batch_gives_each_series_its_own_fit(name):
-    problems = [known(name, n=20 + seed, seed=seed) for seed in range(5)]
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "bisquare"}, {"include": ["covariance"]}], ids=str
+)
+@pytest.mark.parametrize("name", ["line in space", "circle", "ellipse", "cylinder"])
+def test_a_batch_gives_each_series_its_own_fit_bit_for_bit(name, options):
+    sizes = (20, 1e-3), (7, 1e-3), (40, 0.05), (300, 1e-3), (2500, 1e-3), (51_000, 1e-3), (21, 1e-3)
+    problems = [known(name, n, noise=noise, exact=False) for n, noise in sizes]
     series = [{"points": problem.points} for problem in problems]
-    results = fitwell.batch(spec={"kind": problems[0].kind}, series=series).results
-    assert [one.fit.to_dict() for one in results] == [fit(one).to_dict() for one in problems]
+    series.insert(2, {"points": problems[0].points[:1]})
+    results = fitwell.batch(spec={"kind": problems[0].kind, **options}, series=series).to_dict()
+    assert results["results"].pop(2)["error"]["code"] == "degenerate_data"
+    alone = [fit(problem, **options).to_dict() for problem in problems]
+    assert [one["fit"] for one in results["results"]] == alone
+
+
+def bore(seed, around=4, rings=(0, 15), repeats=1):
+    """Probed points of a bore of radius 10 in a random pose, and its axis."""
+    random, turn = np.random.default_rng(seed), Rotation.random(rng=seed)
+    angles = 2 * np.pi * np.arange(around) / around
+    points = [[10 * np.cos(a), 10 * np.sin(a), z] for z in rings for a in angles] * repeats
+    return turn.apply(points + random.normal(0, 0.002, (len(points), 3))), turn.apply([0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("layout", "loss"),
+    [({}, "squared"), ({"repeats": 3}, "squared"), ({"around": 3}, "squared"), ({}, "huber")],
+    ids=str,
+)
+def test_a_bore_that_lies_on_several_cylinders_says_so_and_lists_the_true_one(layout, loss):
+    for seed in range(10):
+        result = fitwell.fit("cylinder", points=bore(seed, **layout)[0], loss=loss).to_dict()
+        assert "not_unique" in [warning["code"] for warning in result["warnings"]]
+        radii = [one["radius"] for one in (result, *result["alternatives"])]
+        assert min(abs(np.subtract(radii, 10))) < 0.01
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "bisquare"}, {"radius": 10}], ids=str)
+def test_a_rough_nominal_direction_picks_the_bore_that_was_meant(options):
+    for seed in range(10):
+        points, axis = bore(seed)
+        nominal = -7 * axis + np.random.default_rng(seed).normal(0, 0.7, 3)
+        result = fitwell.fit("cylinder", points=points, direction=nominal, **options)
+        assert abs(axis @ result.direction) == pytest.approx(1, abs=1e-6)
+        assert (result.radius, result.warnings) == (pytest.approx(10, abs=0.01), [])
+
+
+@pytest.mark.parametrize("layout", [{"around": 7}, {"rings": (0, 6, 15)}], ids=str)
+def test_a_bore_that_is_probed_well_enough_is_unique(layout):
+    for seed in range(10):
+        result = fitwell.fit("cylinder", points=bore(seed, **layout)[0])
+        assert (result.radius, result.warnings) == (pytest.approx(10, abs=0.01), [])
+
+
+@pytest.mark.parametrize("direction", [[0, 0, 0], [0, 1], [0, 1, float("nan")]], ids=str)
+def test_a_direction_that_is_none_is_refused(direction):
+    with pytest.raises(InvalidRequest, match="direction"):
+        fitwell.fit("cylinder", points=bore(0)[0], direction=direction)
+
+
+def test_a_held_radius_may_bend_either_way_along_a_flat_arc():
+    points = np.c_[np.linspace(-1, 1, 20), np.random.default_rng(0).normal(0, 0.01, 20)]
+    result = fitwell.fit("circle", points=points, radius=1000)
+    (other,) = result.alternatives
+    assert sorted([result.center[1], other.center[1]]) == pytest.approx([-1000, 1000], abs=1)
+
+
+@pytest.mark.parametrize("name", ["line", "plane", "circle", "sphere"])
+def test_a_robust_shape_that_follows_no_majority_says_so(name):
+    def codes(strays, **options):
+        problem = known(name, 100, noise=0.005, exact=False, strays=strays)
+        return [warning.code for warning in fit(problem, loss="bisquare", **options).warnings]
+
+    assert codes(80) == codes(80, loss_scale=0.02) == []
+    assert "poor_fit" in codes(400)
+    assert "poor_fit" in codes(0, loss_scale=5e-4)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy", "bisquare"])
+def test_a_plane_keeps_its_tilt_when_depths_are_rounded(loss):
+    random = np.random.default_rng(0)
+    across = random.uniform(0, 50, (400, 2))
+    points = np.c_[across, np.round(800 + 0.012 * across[:, 0] + random.normal(0, 0.25, 400))]
+    plain = fitwell.fit("plane", points=points)
+    points[:10, 2] += 40
+    robust = fitwell.fit("plane", points=points, loss=loss)
+    assert robust.outliers == list(range(10))
+    assert robust.normal[0] == pytest.approx(plain.normal[0], rel=0.2)
+    assert robust.std_errors.normal[0] == pytest.approx(plain.std_errors.normal[0], rel=0.3)
 
 
 def test_a_series_may_have_its_own_radius():

@@ -282,6 +282,8 @@ class OlsPlan:
         factor, position, dependent = group.factors.alone, group.positions.item(0), None
         if solved.members is not None:
             fits.extras[position] |= solved.members
+        if solved.warnings:
+            fits.warnings[position] += solved.warnings
         if factor is not None and factor.rank < factor.count:
             dependent = report_dependence(position, factor, fits)
         if (held := solved.held) is None:

@@ -12,7 +12,7 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Rows, default_names
 from fitwell.errors import NotConverged
 from fitwell.limits import Limits
-from fitwell.models.iterative import listed_outliers
+from fitwell.models.iterative import check_loss_scale, listed_outliers
 from fitwell.models.linear.design import Basis
 from fitwell.models.linear.factor import MEAN, Estimates, Factor
 from fitwell.models.linear.least_squares import least_norm
@@ -29,6 +29,7 @@ from fitwell.optimize.solution import Solution
 from fitwell.runtime.memory import reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.linear import OlsSpec
+from fitwell.specs.results import FitWarning
 
 
 def robust_fit(
@@ -69,11 +70,12 @@ class _Minimum(NamedTuple):
     covariance: Array
     solution: Solution
     members: dict[str, Any]
+    warnings: list[FitWarning]
 
     def solved(self, fits: Estimates, held: Mask | None, span: Span, covariance: Array) -> Solved:
         noise = self.solution.rank, np.array([self.solution.scatter])
         members = self.members | {"solver": "levenberg-marquardt"}
-        return Solved(fits, span, *noise, held, covariance[None], members)
+        return Solved(fits, span, *noise, held, covariance[None], members, self.warnings)
 
 
 def _within(
@@ -138,7 +140,7 @@ def _minimise(
         "loss_scale": solution.loss_scale / basis.y_unit / basis.root_unit,
         "outliers": listed_outliers(problem, solution, design, limits),
     }
-    return _Minimum(values, covariance, solution, members)
+    return _Minimum(values, covariance, solution, members, check_loss_scale(objective, solution))
 
 
 @kernel(*MODEL_SIGNATURE, allocates=False)

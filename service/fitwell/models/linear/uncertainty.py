@@ -4,7 +4,7 @@ Every array here has a first axis for the series.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +70,7 @@ class Solved(NamedTuple):
     """The covariance along the span's functions at unit noise, where it is not the identity."""
     members: Mapping[str, Any] | None = None
     """What its solver adds to the response."""
+    warnings: Sequence[Any] = ()
 
 
 def free_span(factor: Factor, estimates: Estimates, held: Mask) -> Span:

@@ -16,7 +16,8 @@ from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest, NotConverged
 from fitwell.limits import Limits
-from fitwell.models.iterative import FEW_ROWS, is_in_range, joined
+from fitwell.models.iterative import FEW_ROWS, check_loss_scale, is_in_range, joined
+from fitwell.models.shapes import geometry, results
 from fitwell.models.shapes.geometry import (
     COMPILED_SHAPE,
     CURVATURE,
@@ -25,20 +26,9 @@ from fitwell.models.shapes.geometry import (
     SIZE,
     CompiledShape,
     Shape,
-    axes_of,
-    call_is_degenerate,
-    inner,
     never_degenerate,
-    output_rows,
-    triple,
 )
-from fitwell.models.shapes.results import (
-    ShapeFits,
-    best_shape,
-    describe,
-    describe_alone,
-    dimensions_of,
-)
+from fitwell.models.shapes.results import ShapeFits
 from fitwell.models.shapes.starts import (
     DECISIVE,
     algebraic_fits,
@@ -53,34 +43,12 @@ from fitwell.models.shapes.starts import (
     with_radius,
 )
 from fitwell.numerics.jit import BOOL, INT, INTS, MATRIX, VECTOR, jitable, kernel
-from fitwell.optimize.objectives.losses import CUTOFF_SIGMAS
 from fitwell.optimize.options import objective_for
-from fitwell.optimize.problem import (
-    FLAT_PROBLEM,
-    Loss,
-    Objective,
-    Options,
-    Problem,
-    flattened,
-    model_of,
-)
+from fitwell.optimize.problem import FLAT_PROBLEM, Objective, Options, Problem, flattened, model_of
 from fitwell.optimize.ranking import is_better
-from fitwell.optimize.robust.estimates import (
-    ProblemFitter,
-    local_estimate,
-    mm_estimate,
-    needs_start,
-    outlying_size,
-    random_subsets,
-    s_estimate,
-    trial_size,
-)
-from fitwell.optimize.robust.outliers import (
-    OUTLYING_SIGMAS,
-    Residuals,
-    common_reading,
-    residuals_of,
-)
+from fitwell.optimize.robust import estimates
+from fitwell.optimize.robust.estimates import ProblemFitter
+from fitwell.optimize.robust.outliers import Residuals, common_reading, residuals_of
 from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution
 from fitwell.optimize.solve import (
     SHARED_PASSES,
@@ -142,7 +110,7 @@ def _pose(shape: Shape, holds_radius: bool) -> _Posed:
     if holds_radius:
         free = tuple(index for index in shape.free if index != CURVATURE)
         shape = replace(shape, free=free, is_degenerate=never_degenerate)
-    rows, ends = output_rows(shape.free, shape.components), np.full(SIZE, math.inf)
+    rows, ends = geometry.output_rows(shape.free, shape.components), np.full(SIZE, math.inf)
     model = model_of(shape.distances, REGISTERS, 3 * len(shape.free), rows, shape.components)
     problem = Problem(model, Objective(), _FULLY, np.array(shape.free), -ends, ends)
     flats = flattened(problem), flattened(problem._replace(options=_ROUGHLY))
@@ -190,24 +158,26 @@ class _Plan:
         most_rows = posed.most_rows if spec.loss == "squared" else 0
         given = posed.flat, posed.compiled, *columns, starts, roundings, is_ambiguous
         unsettled = _minimize_each(*given, most_rows, (*fits.solutions,)).tolist()
-        is_by_row = spec.loss != "squared" or spec.include not in ([], ["covariance"])
-        for series in range(fits.count) if is_by_row else unsettled:
+        for series in range(fits.count) if _has_more_members(spec) else unsettled:
             checkpoint()
             rows, few = chunk.series(series), samples.series(series)
             assert isinstance(few, Data)
             try:
-                alone = _Series(
-                    self, rows if isinstance(rows, Data) or rows.n > FEW_ROWS else few, few
-                )
+                alone = _Series(self, rows, few)
                 alone.fit(fits, series, starts[series], is_ambiguous.item(series))
             except FitwellError as error:
                 fits.fail(series, error)
                 fits.solutions.numbers["rows"][series] = 0
             except Unfinished as unfinished:
-                unfinished.best = best_shape(posed.shape, unfinished.solution)
+                unfinished.best = results.best_shape(posed.shape, unfinished.solution)
                 raise
-        describe(chunk if chunk.rows.n > FEW_ROWS else samples, fits, posed.flat)
+        results.describe(chunk if chunk.rows.n > FEW_ROWS else samples, fits)
         return fits
+
+
+def _has_more_members(spec: ShapeSpec) -> bool:
+    """Whether a response has members that are no column, such as `outliers` or `residuals`."""
+    return spec.loss != "squared" or spec.include not in ([], ["covariance"])
 
 
 def _sampled(chunk: Chunk, shape: Shape) -> Chunk:
@@ -232,12 +202,9 @@ def _corners(data: Data) -> Data:
 
 
 @jitable
-def _has_one_minimum(shape: CompiledShape, solution: Solution) -> bool:
-    """Whether enough points lie so close to a fit that there is no other to look for."""
-    is_close = solution.rss <= solution.weight * _SMALL_RESIDUALS**2
-    return (
-        solution.rows > shape.subset + shape.variants and solution.stop < _UNCONVERGED and is_close
-    )
+def _has_small_residuals(solution: Solution) -> bool:
+    """Whether the points lie so close to a fit that there is no other to look for."""
+    return solution.stop < _UNCONVERGED and solution.rss <= solution.weight * _SMALL_RESIDUALS**2
 
 
 _ROWS = MATRIX, VECTOR, VECTOR, INTS
@@ -263,8 +230,10 @@ def _minimize_each(
     unsettled, count = np.empty(len(starts), np.int64), 0
     for k in range(len(starts)):
         solution, values = out[0][k], out[1][k]
-        is_sound = _has_one_minimum(shape, solution) and _is_in_range(solution, values[SCALE])
-        is_sound = is_sound and not call_is_degenerate(shape.is_degenerate, values, roundings[k])
+        is_sound = _has_small_residuals(solution) and _is_in_range(solution, values[SCALE])
+        is_sound = is_sound and not geometry.call_is_degenerate(
+            shape.is_degenerate, values, roundings[k]
+        )
         unsettled[count] = k
         count += is_ambiguous[k] or not is_sound
     return unsettled[:count]
@@ -278,7 +247,7 @@ def _is_in_range(solution: Solution, scale: float) -> bool:
 @kernel(VECTOR, VECTOR, allocates=False, brief=True)
 def _alignment(values: Array, direction: Array) -> float:
     """The cosine of the angle between a shape's axis and a nominal one."""
-    return float(abs(inner(axes_of(values)[2], triple(direction, 0))))
+    return float(abs(geometry.inner(geometry.axes_of(values)[2], geometry.triple(direction, 0))))
 
 
 class _Series:
@@ -286,10 +255,10 @@ class _Series:
 
     def __init__(self, plan: _Plan, rows: Rows, few: Data) -> None:
         """`few` are the rows, or a sample of them. It refuses points that determine no shape."""
-        self.plan, self.rows, self.few, self.shape = plan, rows, few, plan.posed.shape
+        self.plan, self.few, self.shape = plan, few, plan.posed.shape
+        self.rows = rows if isinstance(rows, Data) or rows.n > FEW_ROWS else few
         shape, problem = self.shape, plan.posed.problem
-        positions, found, self.scale, self.rounding = trial_rows(few.x, shape.span)
-        self.trial = few if len(positions) == few.n else few.take(positions)
+        self._positions, found, self.scale, self.rounding = trial_rows(few.x, shape.span)
         self.problem = problem._replace(options=_ON_MANY_ROWS) if rows.n > _MANY_ROWS else problem
         if math.isnan(self.scale):
             raise DegenerateData(
@@ -316,6 +285,11 @@ class _Series:
                 "/points",
             )
 
+    @cached_property
+    def trial(self) -> Data:
+        """The rows on which starts are compared."""
+        return self.few if len(self._positions) == self.few.n else self.few.take(self._positions)
+
     def fit(self, fits: ShapeFits, series: int, start: Array, is_ambiguous: bool) -> None:
         """Go on from the series' row in `fits`, and complete it."""
         outlying = math.inf
@@ -329,7 +303,8 @@ class _Series:
             others = self._check_inliers(solution, outlying, fits.warnings[series])
         fits.solutions.put(series, solution)
         fits.traces[series] = solution.trace
-        describe_alone(self.rows, fits, series, self.plan.limits, outlying)
+        if self.rows.n > FEW_ROWS or _has_more_members(self.plan.spec):
+            results.describe_alone(self.rows, fits, series, self.plan.limits, outlying)
         if others:
             self._warn_not_unique(fits, series, others)
 
@@ -339,7 +314,7 @@ class _Series:
         """The best minimum, or the nearest to a nominal axis, and others that are about as good."""
         if solution.stop == Stop.RUNNING:
             solution = solve(self.problem, self.few, start)
-        minima, is_sound = [(start, solution)], _has_one_minimum(self.shape.compiled, solution)
+        minima, is_sound = [(start, solution)], _has_small_residuals(solution)
         if is_ambiguous or not is_sound or self.is_degenerate(solution.values):
             minima += self._minima(self.few)
         start, solution = self._choose(minima)
@@ -367,9 +342,8 @@ class _Series:
         """Algebraic fits to all of these points, and to small subsets of them."""
         shape = self.shape
         given = shape.compiled.start, shape.variants, trial.x
-        subsets = random_subsets(
-            trial.n, min(shape.subset, trial.n), _CLEAN_SUBSETS << shape.subset
-        )
+        size = min(shape.subset, trial.n)
+        subsets = estimates.random_subsets(trial.n, size, _CLEAN_SUBSETS << shape.subset)
         whole = algebraic_fits(*given, or_empty(trial.weights), self.scale, _NO_DIRECTION)
         return np.vstack([whole, subset_fits(*given, subsets, self.scale)])
 
@@ -401,7 +375,7 @@ class _Series:
             is_new = one is not solution and all(self._are_rivals(one, other) for other in found)
             if is_new and fits_as_well(one.cost, least, size, dof, weights):
                 found.append(one)
-        return [one.values for one in found[1:]]
+        return [one.values.copy() for one in found[1:]]  # one may be a view of the series' row
 
     def _are_rivals(self, *two: Solution) -> bool:
         """Whether both are true minima, and of different shapes."""
@@ -409,7 +383,9 @@ class _Series:
         return are_sound and self._differ(two[0].values, two[1].values)
 
     def _differ(self, one: Array, other: Array) -> bool:
-        return are_distinct(self.plan.posed.flat, one, other, self.shape.coordinates)
+        return are_distinct(
+            self.plan.posed.flat, one, other, self.shape.coordinates, self.plan.radius
+        )
 
     def is_degenerate(self, values: Array) -> bool:
         return self.shape.is_degenerate(values, self.rounding)
@@ -420,6 +396,7 @@ class _Series:
         if self.rows.n <= FEW_ROWS:
             return solve(problem, self.few, start, trace)
         on_few = on_few or solve(problem, self.few, start)
+        problem = problem._replace(objective=problem.objective._replace(sigma=on_few.sigma))
         return finish(problem, self.rows, resumed(problem, on_few), trace)
 
     def _robustly(self, start: Array) -> tuple[Solution, float]:
@@ -427,21 +404,20 @@ class _Series:
 
         Even Huber's loss gets a robust start, since a shape's cost is not convex under it.
         """
-        spec, problem = self.plan.spec, self.problem
+        spec = self.plan.spec
         objective = objective_for(spec.loss, spec.loss_scale and spec.loss_scale * self.scale)
+        problem = self.problem._replace(objective=objective)
 
         def descend(objective: Objective, values: Array) -> Solution:
             return self._finish(problem._replace(objective=objective), values)
 
-        fitter = _ShapeFitter(
-            problem._replace(objective=objective), self.rows, descend, series=self
-        )
-        start = s_estimate(fitter, [start])
-        if needs_start(objective, self.shape.subset, self.rows.n):
-            solution = mm_estimate(fitter, start)[0]
+        fitter = _ShapeFitter(problem, self.rows, descend, series=self)
+        start = estimates.s_estimate(fitter, [start])
+        if estimates.needs_start(objective, self.shape.subset, self.rows.n):
+            solution = estimates.mm_estimate(fitter, start)[0]
         else:
-            solution = local_estimate(fitter, descend(objective, start))
-        return solution, outlying_size(fitter, solution)
+            solution = estimates.local_estimate(fitter, descend(objective, start))
+        return solution, estimates.outlying_size(fitter, solution)
 
     def _check_inliers(self, solution: Solution, outlying: float, warnings: Any) -> list[Array]:
         """Warn if a robust fit follows no majority. Returns other shapes that fit its inliers."""
@@ -450,25 +426,14 @@ class _Series:
         inliers = np.flatnonzero(sizes <= outlying)
         offsets = (trial.x[inliers] - trial.x[0]) * self.scale
         scatter, spread = np.mean((sizes / roots)[inliers] ** 2), offsets.var(axis=0).sum()
-        within = OUTLYING_SIGMAS * solution.loss_scale / CUTOFF_SIGMAS[Loss[spec.loss.upper()]]
-        share = np.count_nonzero(sizes <= max(within, solution.loss_scale)) / trial.n
-        if spec.loss_scale and spec.loss != "huber" and share < 0.5:
-            message = (
-                f"Only {share:.0%} of the points lie near this {shape.name} at that `loss_scale`, "
-                "so it may be one of many, or a chance alignment. Leave `loss_scale` out, or "
-                "give a larger one."
-            )
-            warnings.append({"code": "poor_fit", "message": message})
-        elif not spec.loss_scale and scatter > _WIDEST_SCATTER**2 * spread:
+        warnings += check_loss_scale(objective_for(spec.loss, spec.loss_scale), solution)
+        if not spec.loss_scale and scatter > _WIDEST_SCATTER**2 * spread:
             message = (
                 f"No {shape.name} was found that most of the points lie close to. A robust fit "
                 f"needs more than half of them on one {shape.name}: crop the others away."
             )
             warnings.append({"code": "poor_fit", "message": message})
-        may_have_others = shape.variants > 1 or self.plan.radius
-        if may_have_others and len(shape.free) <= len(inliers) <= 2 * (
-            shape.subset + shape.variants
-        ):
+        if shape.variants > 1 and len(shape.free) <= len(inliers) <= shape.subset + shape.variants:
             return self._as_good(solution, [one for _, one in self._minima(trial.take(inliers))])
         return []
 
@@ -486,14 +451,15 @@ class _Series:
                 f"The fit does not settle on one {self.shape.name}. Check that `points` lie on "
                 "one.",
                 "/points",
-                best=best_shape(self.shape, solution),
+                best=results.best_shape(self.shape, solution),
             )
 
     def _warn_not_unique(self, fits: ShapeFits, series: int, others: list[Array]) -> None:
         shape, centroid = self.shape, np.zeros(3)
         centroid[: shape.coordinates] = np.average(self.few.x, axis=0, weights=self.few.weights)
         fits.extras[series]["alternatives"] = [
-            shape.by_member(dimensions_of(shape, values, centroid).tolist()) for values in others
+            shape.by_member(results.dimensions_of(shape, values, centroid).tolist())
+            for values in others
         ]
         remedy = ", or give its nominal `direction`" if shape.variants > 1 else ""
         message = (
@@ -514,7 +480,9 @@ class _ShapeFitter(ProblemFitter):
         self.finalists = 4 * self.series.shape.variants
 
     def take(self, size: int) -> Data:
-        return self.series.trial if size <= trial_size(self.parameters) else self.series.few
+        return (
+            self.series.trial if size <= estimates.trial_size(self.parameters) else self.series.few
+        )
 
     @cached_property
     def readings(self) -> Array:
@@ -529,7 +497,8 @@ class _ShapeFitter(ProblemFitter):
         return cast(Array, columns[np.argmax(keys)])
 
     def residuals(self, values: Array) -> Residuals:
-        return super().residuals(values)._replace(readings=self.readings)
+        sizes, roots, _ = super().residuals(values)
+        return Residuals(sizes, roots * self.series.scale, self.readings)
 
     def fit_subsets(self, starts: Array) -> Array:
         return with_radius(self.series.candidates(self.data), self.series.plan.radius)

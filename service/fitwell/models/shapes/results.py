@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, NotRequired
 
 import numba
 import numpy as np
-from numba.types import UniTuple
+from numba.types import Tuple, UniTuple
 
 from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Chunk, Data, Rows
 from fitwell.limits import Limits
 from fitwell.models.iterative import best_point, trace_steps
+from fitwell.models.shapes import geometry
 from fitwell.models.shapes.geometry import (
     COMPILED_SHAPE,
     CURVATURE,
@@ -28,10 +29,6 @@ from fitwell.models.shapes.geometry import (
     U,
     V,
     W,
-    axes_of,
-    call_dimensions,
-    call_doubt,
-    place,
 )
 from fitwell.numerics.callbacks import CALLBACK, Callback
 from fitwell.numerics.jit import (
@@ -39,6 +36,7 @@ from fitwell.numerics.jit import (
     FLOAT,
     INT,
     INTS,
+    MATRICES_OUT,
     MATRIX,
     MATRIX_OUT,
     REORDER,
@@ -114,8 +112,10 @@ class Measures:
 
 
 _MEASURES = dtype_of(Measures)
-_CUBE, _MOMENTS = FLOAT[:, :, ::1], UniTuple(FLOAT, 4)
-_COLUMNS = numba.typeof(np.empty(0, _MEASURES)), _CUBE
+_MOMENTS = UniTuple(FLOAT, 4)
+# A `ShapeFits` as kernels take it: what is fitted and how, and then its columns.
+_SETTINGS = FLAT_PROBLEM, COMPILED_SHAPE, FLOAT, BOOL
+_FITS = Tuple((*_SETTINGS, FLAT_SOLUTIONS, numba.typeof(np.empty(0, _MEASURES)), MATRICES_OUT))
 
 
 class ShapeFits(Fits):
@@ -133,6 +133,8 @@ class ShapeFits(Fits):
         self.measures = np.zeros(count, _MEASURES)
         self.dimensions = np.zeros((count, size + 2, len(shape.names)))
         """For each series: the estimates, their errors, and a factor of their covariance."""
+        settings = flattened(problem), (*shape.compiled,), self.radius, self.weighted_by == "sigma"
+        self.flat = *settings, (*self.solutions,), self.measures, self.dimensions
 
     def summary(self, series: int | None) -> dict[str, Any]:
         shape, numbers = self.shape, pick(self.measures, series)
@@ -162,14 +164,11 @@ class ShapeFits(Fits):
         return fit
 
 
-def describe(chunk: Chunk, fits: ShapeFits, flat: Any) -> None:
+def describe(chunk: Chunk, fits: ShapeFits) -> None:
     """Describe each series that `describe_alone` has not, and warn of what is undetermined."""
     rows, shape = chunk.rows, fits.shape
-    if isinstance(rows, Data):
-        columns = rows.x, or_empty(rows.weights), chunk.edges
-        given = flat, (*shape.compiled,), fits.radius, rows.weighted_by == "sigma"
-        if not _describe_each(*given, (*fits.solutions,), fits.measures, fits.dimensions, *columns):
-            return
+    if isinstance(rows, Data) and not _describe_each(fits.flat, *chunk.columns()):
+        return
     singular = (
         f"The points do not determine the {shape.name}: others fit as well. Add points from other "
         "parts of it, or even out their weights."
@@ -188,9 +187,7 @@ def describe_alone(
     values, keep = fits.solutions.values[series], "residuals" in spec.include
     sectors, scale = min(2 * rows.n, _MOST_SECTORS) * shape.has_arc, values.item(SCALE)
     seen = rows.reduce(partial(_survey, model, values, sectors, outlying, keep), _merged)
-    given = flattened(fits.problem), (*shape.compiled,), fits.radius, rows.weighted_by == "sigma"
-    columns, moments = ((*fits.solutions,), fits.measures, fits.dimensions), (*seen.moments,)
-    _describe(*given, *columns, series, moments, seen.extremes)
+    _describe(fits.flat, series, moments := (*seen.moments,), seen.extremes)
     if spec.loss != "squared":
         limits.require("max_response_numbers", len(seen.outliers), "outliers to return", "/loss")
         estimated = fits.solutions.numbers["loss_scale"].item(series) / scale
@@ -230,54 +227,29 @@ def _in_data_units(shape: Shape, mse: float, values: Array, centroid: Array) -> 
 @kernel(VECTOR, _MOMENTS, allocates=False)
 def _centroid(values: Array, moments: tuple[float, ...]) -> Triple:
     u, v, w, total = moments
-    return place(values, axes_of(values), (u / total, v / total, w / total))
+    return geometry.place(values, geometry.axes_of(values), (u / total, v / total, w / total))
 
 
-_DESCRIBING = FLAT_PROBLEM, COMPILED_SHAPE, FLOAT, BOOL, FLAT_SOLUTIONS, *_COLUMNS
-
-
-@kernel(*_DESCRIBING, MATRIX, VECTOR, INTS)
-def _describe_each(
-    flat: Any,
-    shape: Any,
-    radius: float,
-    is_noise_known: bool,
-    solutions: Any,
-    measures: Any,
-    dimensions: Array,
-    points: Array,
-    weights: Array,
-    edges: Indices,
-) -> bool:
+@kernel(_FITS, MATRIX, VECTOR, VECTOR, INTS)
+def _describe_each(fits: Any, points: Array, _: Array, weights: Array, edges: Indices) -> bool:
     """Returns whether any series has a doubt. One that failed has a solution with no rows."""
+    flat, shape, _radius, _is_known, solutions, measures, _dimensions = fits
     model, numbers, values = unflattened(flat).model.address, solutions[0], solutions[1]
     has_arc, has_doubts, unwanted = CompiledShape(*shape).has_arc, False, vector(0)
     for k in range(len(measures)):
         if numbers[k].rows and not measures[k].n:
-            rows = slice(edges[k], edges[k + 1])
+            own = points[edges[k] : edges[k + 1]], weights[edges[k] : edges[k + 1]]
             extremes = matrix(min(2 * numbers[k].rows, _MOST_SECTORS) * has_arc + 1, 2)
-            own = points[rows], weights[rows]
             moments = _scan(model, values[k], *own, math.inf, extremes, unwanted)
-            given = flat, shape, radius, is_noise_known, solutions
-            _describe(*given, measures, dimensions, k, moments, extremes)
+            _describe(fits, k, moments, extremes)
         has_doubts |= measures[k].doubt != 0
     return has_doubts
 
 
-@kernel(*_DESCRIBING, INT, _MOMENTS, MATRIX)
-def _describe(
-    flat: Any,
-    compiled: Any,
-    radius: float,
-    is_noise_known: bool,
-    columns: Any,
-    measures: Any,
-    dimensions: Array,
-    series: int,
-    moments: tuple[float, ...],
-    extremes: Array,
-) -> None:
+@kernel(_FITS, INT, _MOMENTS, MATRIX)
+def _describe(fits: Any, series: int, moments: tuple[float, ...], extremes: Array) -> None:
     """Fill in a series' columns, from its solution and what `_scan` saw of its points."""
+    flat, compiled, radius, is_noise_known, columns, measures, dimensions = fits
     problem, shape, solutions = unflattened(flat), CompiledShape(*compiled), Solutions(*columns)
     solution, values = solutions.numbers[series], solutions.values[series]
     out, table, scale = measures[series], dimensions[series], values[SCALE]
@@ -298,7 +270,9 @@ def _describe(
             table[k, j] *= deviation
         if radius:
             table[0, -1], table[k, -1] = radius, math.nan
-    out.doubt = -1 if solution.nullity else call_doubt(shape.doubt, table[0], table[1], out.dof)
+    out.doubt = (
+        -1 if solution.nullity else geometry.call_doubt(shape.doubt, table[0], table[1], out.dof)
+    )
 
 
 @subroutine(allocates=True)
@@ -324,7 +298,7 @@ def _propagate(
         length = norm(directions[k]) + 1e-300
         for j in range(size):
             stepped[free[j]] = complex(values[free[j]], _IMAGINARY_STEP * directions[k, j] / length)
-        sign = call_dimensions(shape.dimensions, stepped, centroid, out)
+        sign = geometry.call_dimensions(shape.dimensions, stepped, centroid, out)
         for i in range(count):
             table[2 + k, i] = block[k, i] = out[i].imag / _IMAGINARY_STEP * length
             table[0, i], table[1, i] = out[i].real, math.hypot(table[1, i], block[k, i])

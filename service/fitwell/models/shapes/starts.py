@@ -84,8 +84,12 @@ _WHOLE_STARTS = 3
 DECISIVE = 2.0
 # Two shapes are one if their distances from points nearby agree to this share of the extent.
 _SAME_SHAPE = 0.01
+# Two points are one place, probed again, if they are closer than this share of the extent.
+_SAME_PLACE = 0.002
 # A minimum is as good as the best unless an F test rejects it at this level.
 _REJECTED = 0.01
+# A shape is very close to points that scatter about it by less than this share of their extent.
+_CLOSE = 1e-3
 
 
 @kernel(FLAT_PROBLEM, COMPILED_SHAPE, FLOAT, VECTOR, MATRIX, VECTOR, INTS, MATRIX_OUT)
@@ -101,7 +105,7 @@ def start_each(
 ) -> tuple[Array, Any]:
     """Write the best algebraic fit of each series, or NaN if its points determine no shape.
 
-    Returns each one's rounding, as `span` gives it, and whether another start did about as well.
+    Returns each one's rounding, as `span` gives it, and whether it may have other minima as good.
     """
     problem, shape = unflattened(rough), CompiledShape(*compiled)
     roundings, is_ambiguous = vector(len(starts)), np.zeros(len(starts), np.bool_)
@@ -122,9 +126,24 @@ def start_each(
             dof = len(x) * problem.model.components - len(problem.free)
             for j in range(1, len(ends)):
                 if fits_as_well(costs[j], costs[0], len(problem.free), dof, own):
-                    is_ambiguous[k] |= are_distinct(rough, ends[0], ends[j], x.shape[1])
+                    is_ambiguous[k] |= are_distinct(rough, ends[0], ends[j], x.shape[1], radius)
+        is_ambiguous[k] |= _has_few_places(x, scale, shape.subset + shape.variants)
         set_multiple(starts[k], 1.0, ends[0])
     return roundings, is_ambiguous
+
+
+@subroutine()
+def _has_few_places(points: Array, scale: float, most: int) -> bool:
+    """Whether the points lie at no more than `most` places, however often each was probed."""
+    places = 0
+    for i in range(len(points)):
+        is_new = True
+        for j in range(i):
+            way = plus(_point(points, i), -1.0, _point(points, j))
+            is_new &= inner(way, way) * scale * scale > _SAME_PLACE**2
+        if (places := places + is_new) > most:
+            return False
+    return True
 
 
 @jitable
@@ -181,29 +200,38 @@ def _least(keys: Array, count: int) -> Indices:
 
 @kernel(FLOAT, FLOAT, INT, INT, VECTOR, allocates=False, brief=True)
 def fits_as_well(cost: float, least: float, size: int, dof: int, weights: Array) -> bool:
-    """Whether a minimum lies in the joint confidence region of the best, or is exact as that is."""
-    if cost - least <= 1e-14 * (largest(weights) if len(weights) else 1.0):
+    """Whether the points cannot tell a minimum from the best, by an F test.
+
+    Two shapes that both pass very close to the points see different components of their noise, so
+    their costs are compared as independent variances. Otherwise the joint confidence region of the
+    best must hold the other.
+    """
+    weight = largest(weights) if len(weights) else 1.0
+    if cost - least <= 1e-14 * weight:  # both are exact
         return True
+    if cost <= _CLOSE**2 * weight * dof:
+        return f_tail(cost / least, dof, dof) > 0.1 * _REJECTED
     return dof > 0 and f_tail((cost - least) / size / (least / dof), size, dof) > _REJECTED
 
 
-@kernel(FLAT_PROBLEM, VECTOR, VECTOR, INT)
-def are_distinct(flat: Any, one: Array, other: Array, coordinates: int) -> bool:
+@kernel(FLAT_PROBLEM, VECTOR, VECTOR, INT, FLOAT)
+def are_distinct(flat: Any, one: Array, other: Array, coordinates: int, radius: float) -> bool:
     """Whether these are two shapes. Their frames may differ anyway, so points probe them."""
     problem, count = unflattened(flat), 2 * coordinates
+    reach = max(radius * one[SCALE], 1.0)  # the two ways to bend a flat arc differ only far away
     probes, sizes, space = (
         matrix(count, coordinates),
         matrix(3, count),
         new_workspace(problem, count),
     )
     for k in range(count):
-        set_multiple(probes[k], 1.0, one[ORIGIN:])
-        probes[k, k // 2] += (0.6 if k % 2 else -0.4) / one[SCALE]
+        for j in range(coordinates):  # in no plane of symmetry that a part is likely to have
+            probes[k, j] = one[ORIGIN + j] + 0.5 * math.sin(k * k + 2.0 * j) * reach / one[SCALE]
     zeros, no_weights = vector(count), vector(0)
     write_sizes(problem, one, probes, zeros, no_weights, space, sizes[0], sizes[2])
     write_sizes(problem, other, probes, zeros, no_weights, space, sizes[1], sizes[2])
     add_multiple(sizes[0], -1.0, sizes[1])
-    return largest(sizes[0]) > _SAME_SHAPE
+    return largest(sizes[0]) > _SAME_SHAPE * reach
 
 
 @subroutine()

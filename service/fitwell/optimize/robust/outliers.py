@@ -35,6 +35,8 @@ _FEW_ROWS = 30.0
 
 # One reading is a tie that can shrink σ if this share of the rows, and this many, have it.
 _TIED_SHARE, _FEWEST_TIED = 0.25, 3
+# Outliers that all miss by the same amount are taken to be rarer than this.
+_FREQUENT_SHARE = 0.08
 # The commonest reading is sought among this many rows, which the golden ratio spreads evenly.
 _CANDIDATES, _GOLDEN = 24, 0.6180339887498949
 
@@ -162,24 +164,29 @@ def least_sigma(residuals: Residuals, fitted: float, rounding: float) -> float:
     half a step. Rows that are many steps away do not count, and so an exact fit with a few gross
     outliers keeps its σ of 0.
     """
-    if math.isnan(common := common_reading(residuals.readings)):
-        return _beside_exact_fit(residuals, _ROUNDINGS * rounding)
-    return _beside_tie(residuals, common, fitted)
+    common = common_reading(residuals.readings)
+    floor = 0.0 if math.isnan(common) else _beside_tie(residuals, common, fitted)
+    return floor or _beside_exact_fit(residuals, _ROUNDINGS * rounding)
 
 
+@np.errstate(all="ignore")
 def _beside_exact_fit(residuals: Residuals, negligible: float) -> float:
     """The floor where a sloping curve passes through most of the rounded readings."""
     sizes, roots, readings = residuals
     if not 0 < 2 * np.count_nonzero(is_off := sizes > negligible) <= len(sizes):
         return 0.0
-    if not len(gaps := np.diff(np.unique(readings))):
-        return 0.0
-    steps = gaps / (step := gaps.min())
-    if np.median(abs(steps - steps.round())) > 1e-6:
-        return 0.0
-    return _half_step(step, readings, roots[is_off & (sizes <= 1.01 * step * roots)])
+    step = (misses := sizes[is_off] / roots[is_off]).min()
+    at_step = roots[is_off][misses < 1.01 * step]
+    if len(at_step) > 1 and _are_multiples(np.diff(readings), step):
+        return _half_step(step, readings, at_step)
+    return 0.0
 
 
+def _are_multiples(numbers: Array, step: float) -> bool:
+    return bool(np.mean(abs(numbers / step - np.round(numbers / step)) < 1e-3) > 0.5)
+
+
+@np.errstate(all="ignore")
 def _beside_tie(residuals: Residuals, common: float, fitted: float) -> float:
     """The floor where many rows have one reading, such as the 0 on either side of a peak.
 
@@ -208,12 +215,14 @@ def _half_step(step: float, readings: Array, roots: Array) -> float:
 
     Nine readings of 20 and one of 21 differ from nine of 20 and one of 85 only in their units. A
     step is taken for rounding if it is a usual one, such as 1, 0.1 or 0.25; if it recurs and is
-    small beside the readings; or if it is too frequent for a few outliers.
+    small beside the readings; or if it is too frequent for a few outliers. Less frequent will do
+    where the readings are multiples of it.
     """
-    if not len(roots):
+    if not len(roots) or not 0.0 < step < math.inf:
         return 0.0
     powers = math.log10(step), math.log2(step)
     is_usual = step < 1.001 and any(abs(power - round(power)) < 1e-4 for power in powers)
     is_fine = len(roots) > 1 and step < 0.1 * np.median(abs(readings))
-    is_frequent = len(roots) >= max(_TIED_SHARE * len(readings), _FEWEST_TIED)
+    share = _FREQUENT_SHARE if _are_multiples(readings, step) else _TIED_SHARE
+    is_frequent = len(roots) >= max(share * len(readings), _FEWEST_TIED)
     return 0.5 * step * float(np.median(roots)) if is_usual or is_fine or is_frequent else 0.0
