@@ -11,7 +11,7 @@ from fitwell.errors import FitwellError
 from fitwell.limits import DEFAULT_LIMITS
 from fitwell.runtime.deadline import Deadline, Interrupted
 from fitwell.specs.tables import TableSpec
-from fitwell.tables.formats import text
+from fitwell.tables.formats import delimited
 from tests.tables.reading import read, refused, rows, table
 
 CLEAN = "dose,response\n0.5,2.25\n1.5,-4.5\n2,1250.125\n"
@@ -213,7 +213,7 @@ def test_a_table_has_the_columns_of_values_with_gaps():
 
 @pytest.fixture
 def large(monkeypatch):
-    monkeypatch.setattr(text, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(delimited, "PIECE_BYTES", 20_000)
     values = np.round(np.random.default_rng(1).normal(size=(12_000, 2)) * 50, 4)
     return values.tolist(), [f"{x},{y}" for x, y in values]
 
