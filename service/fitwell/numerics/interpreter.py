@@ -50,6 +50,9 @@ def interpreted_kernel(function: Callable[..., Any], kinds: tuple[Any, ...]) -> 
     def run(*arguments: Any, **keywords: Any) -> Any:
         given = signature.bind(*arguments, **keywords).arguments
         for (name, value), kind in zip(given.items(), kinds, strict=True):
+            if hasattr(kind, "in_python"):  # a table or a record: see `tables`
+                given[name] = kind.in_python(value)
+                continue
             found = numba.typeof(value)
             if cpu_target.typing_context.can_convert(found, kind) is None:
                 raise TypeError(f"{function.__name__} takes `{name}` as {kind}, not {found}")

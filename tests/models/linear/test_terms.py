@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -323,4 +323,4 @@ def test_features_are_laid_out_as_the_same_terms_would_be(intercept):
     plain, written = (
         design_of(names, {}, terms, 1, intercept, DEFAULT_LIMITS) for terms in (None, names)
     )
-    np.testing.assert_equal(tuple(plain.layout), tuple(written.layout))
+    np.testing.assert_equal(astuple(plain.layout), astuple(written.layout))

@@ -7,17 +7,19 @@ data's units (up to a factor), and Z holds the centred terms as a penalty scales
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.linear.factor import EXPONENT, FIGURES_OUT, MEAN, Factors, rescale
+from fitwell.models.linear.design.layout import LAYOUT, Layout
+from fitwell.models.linear.factor import Factors, rescale
+from fitwell.models.linear.state import EXPONENT, MEAN, NORM, STATE, STATES, State
 from fitwell.numerics.gram import gram_of
-from fitwell.numerics.jit import BOOL, INT, INTS, MATRICES, MATRICES_OUT, MATRIX, kernel, subroutine
+from fitwell.numerics.jit import BOOL, INT, INTS, MATRICES, MATRIX, MATRIX_OUT, kernel, subroutine
 from fitwell.numerics.lapack import UPPER, dsymv
+from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import add_multiple, dot, largest, matrix, set_multiple, vector
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.results import ConditionNumbers
@@ -43,76 +45,102 @@ def condition_numbers(norms: Sequence[float], ridge: float) -> ConditionNumbers:
     return {"design": design, "gram": design * design, "regularized": regularized}
 
 
-def singular_norms(top: float = math.nan) -> Array:
-    """The norms of one series whose terms are dependent. A ridge needs the `top` one, ‖Z‖."""
-    return np.array([[[math.nan, math.nan, top, math.inf]]])
+def singular_norms(top: float = math.nan) -> list[float]:
+    """The norms of a fit whose terms are dependent. A ridge needs the `top` one, ‖Z‖."""
+    return [math.nan, math.nan, top, math.inf]
 
 
-def extreme_norms(factors: Factors, scales: Array, counts: Indices | None = None) -> Array:
-    """The four norms of each series, whose terms are independent and are divided by `scales`.
+def measure_norms(factors: Factors, penalised: bool) -> None:
+    """Write the four norms of each series, whose terms must be independent."""
+    _run(
+        factors,
+        partial(
+            _norms_each,
+            factors.states,
+            factors.term_columns,
+            factors.orthonormal_weights,
+            penalised,
+        ),
+    )
 
-    The result is shaped (series, counts, 4), and is for the first so many terms: by default, all.
-    """
-    design = factors.bases.design
-    counts = np.array([design.count]) if counts is None else counts
-    norms = np.empty((len(scales), len(counts), 4))
-    own = factors.figures, factors.term_columns, factors.term_sizes, factors.function_weights
-    fill = partial(_norms_each, *own, scales, design.intercept, counts, norms)
-    if design.count < _THREADED_TERMS:
-        fill(0, 4)
+
+def leading_norms(factors: Factors, counts: Indices) -> list[list[float]]:
+    """The four norms of one penalised series' first so many terms, for each of these counts."""
+    norms, own = (
+        np.empty((len(counts), 4)),
+        (factors.term_columns[0], factors.orthonormal_weights[0]),
+    )
+    _run(factors, partial(_fill_norms, factors.states, *own, True, counts, norms))
+    return list(norms.tolist())
+
+
+def _run(factors: Factors, fill: Callable[[Table, int, int], None]) -> None:
+    layout = factors.design.layout
+    if layout.size <= _THREADED_TERMS:
+        fill(layout.record, 0, 4)
     else:
-        parallel_map(lambda which: fill(which, which + 1), range(4))
-    return norms
+        parallel_map(lambda which: fill(layout.record, which, which + 1), range(4))
 
 
-@kernel(FIGURES_OUT, *[MATRICES] * 3, MATRIX, BOOL, INTS, MATRICES_OUT, INT, INT)
+@kernel(STATES, MATRICES, MATRICES, BOOL, LAYOUT, INT, INT)
 def _norms_each(
-    figures: Any,
+    states: Table,
     columns: Array,
-    term_sizes: Array,
     functions: Array,
-    scales: Array,
-    centred: bool,
+    penalised: bool,
+    layout: Layout,
+    start: int,
+    stop: int,
+) -> None:
+    counts = np.zeros(1, np.int64)
+    counts[0] = layout.size - 1
+    for s in range(len(states)):
+        state = states[s]
+        _fill_norms(
+            state, columns[s], functions[s], penalised, counts, state.norms, layout, start, stop
+        )
+
+
+@kernel(STATE, MATRIX, MATRIX, BOOL, INTS, MATRIX_OUT, LAYOUT, INT, INT)
+def _fill_norms(
+    state: State,
+    columns: Array,
+    functions: Array,
+    penalised: bool,
     counts: Indices,
     norms: Array,
+    layout: Layout,
     start: int,
     stop: int,
 ) -> None:
     """Fill in the norms from `start` to `stop`. `functions` are given as weights of the terms."""
-    terms = counts[-1]
-    units, with_ones, without = (
-        vector(terms + 1),
-        matrix(terms + 1, terms + 1),
-        matrix(terms, terms),
-    )
-    for s in range(len(norms)):
-        units[0], root = 1.0, math.sqrt(figures[s].weight) if centred else 0.0
+    terms, term_stats = counts[-1], state.term_stats
+    units, scales = vector(terms + 1), state.scales if penalised else term_stats[NORM]
+    units[0], root = 1.0, math.sqrt(state.weight) if layout.centred else 0.0
+    for t in range(terms):
+        exponent = term_stats[EXPONENT, t] - (0.0 if layout.centred else term_stats[EXPONENT, 0])
+        units[t + 1] = rescale(1.0, max(-900.0, min(900.0, exponent)))
+    for which in range(start, stop):
+        extra = 1 if which < 2 else 0  # D has a column of ones
+        rows = matrix(terms + extra, terms + extra)
+        if extra:
+            rows[0, 0] = root if which == 0 else functions[0, 0]
         for t in range(terms):
-            exponent = term_sizes[s, EXPONENT, t] - (0.0 if centred else term_sizes[s, EXPONENT, 0])
-            units[t + 1] = rescale(1.0, max(-900.0, min(900.0, exponent)))
-        for which in range(start, stop):
-            rows = with_ones if which < 2 else without
-            if which < 2:
-                with_ones[0] = 0.0
-                with_ones[0, 0] = root if which == 0 else functions[s, 0, 0]
-            for t in range(terms):
-                if which == 0:
-                    rows[t + 1, 0] = root * term_sizes[s, MEAN, t] * units[t + 1]
-                    for j in range(terms):
-                        rows[t + 1, j + 1] = units[t + 1] * columns[s, t, j]
-                elif which == 1:
-                    for j in range(terms + 1):
-                        rows[t + 1, j] = functions[s, t + 1, j] / units[j]
-                elif which == 2:
-                    for j in range(terms):
-                        rows[t, j] = columns[s, t, j] / scales[s, t]
-                else:
-                    for j in range(terms):
-                        rows[t, j] = functions[s, t + 1, j + 1] * scales[s, j]
-            extra = len(rows) - terms
-            unit, gram = _scaled_gram(rows, counts[0] + extra)
-            for i, count in enumerate(counts):
-                norms[s, i, which] = unit * math.sqrt(top_eigenvalue(gram, count + extra))
+            row = rows[t + extra]
+            if which == 0:
+                row[0] = root * term_stats[MEAN, t] * units[t + 1]
+                set_multiple(row[1:], units[t + 1], columns[t])
+            elif which == 1:
+                for j in range(terms + 1):
+                    row[j] = functions[t + 1, j] / units[j]
+            elif which == 2:
+                set_multiple(row, 1.0 / scales[t], columns[t])
+            else:
+                for j in range(terms):
+                    row[j] = functions[t + 1, j + 1] * scales[j]
+        unit, gram = _scaled_gram(rows, counts[0] + extra)
+        for i, count in enumerate(counts):
+            norms[i, which] = unit * math.sqrt(top_eigenvalue(gram, count + extra))
 
 
 @subroutine(allocates=True)
@@ -168,14 +196,16 @@ def _multiply(gram: Array, factor: float, values: Array, out: Array) -> None:
 
 @kernel(MATRIX, INT)
 def top_eigenvalue(gram: Array, size: int) -> float:
-    """Of the leading block, from its entries [i, j ≤ i]."""
+    """The greatest eigenvalue of the leading block of a semidefinite matrix, by Lanczos's method.
+    It reads the entries [i, j ≤ i]."""
     limit, unit = 2 * size + 20, 0.0
     work = matrix(5, limit + 1)
     diagonal, beside = work[0], work[1]
     current, previous, following = work[2, :size], work[3, :size], work[4, :size]
     for i in range(size):
         unit = max(unit, gram[i, i])
-        current[i] = (0.3 + (i + 1) * (i + 2) * 0.6180339887498949) % 1.0 - 0.4
+        spread = 0.3 + (i + 1) * (i + 2) * 0.6180339887498949  # so that the start has no pattern
+        current[i] = spread - math.floor(spread) - 0.4
     if not unit > 0.0:
         return 0.0
     set_multiple(current, 1.0 / math.sqrt(dot(current, current)), current)

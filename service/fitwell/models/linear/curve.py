@@ -30,7 +30,7 @@ _WIDENED = 1e-8
 @dataclass(slots=True)
 class LinearCurve:
     design: Design
-    knots: Array
+    nodes: Array
     coefficients: Array
     spread: Array | None = None
     """Rows of coefficients. Their covariance is deviation² · spreadᵀ·spread."""
@@ -47,7 +47,7 @@ class LinearCurve:
 
         def fill(span: slice) -> None:
             variables = design.variables_at(x[span])
-            curve_at(variables, design.layout, self.knots, self.coefficients, out[span])
+            curve_at(variables, design.layout.record, self.nodes, self.coefficients, out[span])
 
         parallel_map(fill, spans(len(x), 1 + PIECE_CELLS // self.size))
         return out
@@ -59,7 +59,7 @@ class LinearCurve:
         design, out = self.design, np.empty(len(x))
 
         def fill(span: slice) -> None:
-            functions = functions_at(design.variables_at(x[span]), design.layout, self.knots)
+            functions = functions_at(design.variables_at(x[span]), design.layout.record, self.nodes)
             parts = spread @ functions
             np.einsum("ij,ij->j", parts, parts, out=out[span])
 
@@ -74,10 +74,10 @@ class LinearCurve:
         """
         if (null := self.null) is None:
             return None
-        design, knots = self.design, self.knots
+        design, nodes = self.design, self.nodes
 
         def size_at(points: Array) -> Array:
-            functions = functions_at(design.variables_at(points), design.layout, knots)
+            functions = functions_at(design.variables_at(points), design.layout.record, nodes)
             sizes: Array = abs(null) @ abs(functions)
             return sizes
 
@@ -87,7 +87,7 @@ class LinearCurve:
         margin[[position for position, _ in design.features.levels]] = 0.0
         corners = size_at(np.array([low - margin, high + margin]))
         floor = corners[np.isfinite(corners)].max(initial=0.0)
-        values = abs(LinearCurve(design, knots, null).values(x))
+        values = abs(LinearCurve(design, nodes, null).values(x))
         found: Mask = values > _DETERMINED * floor
         suspects = np.flatnonzero(found)
         for span in spans(len(suspects), 1 + PIECE_CELLS // design.layout.size):
@@ -102,8 +102,8 @@ class LinearCurve:
     def document(self) -> dict[str, Any]:
         document = {
             "degree": self.design.degree,
-            "nodes": self.knots[0, 1:],
-            "scales": self.knots[1, 1:],
+            "nodes": self.nodes[0, 1:],
+            "scales": self.nodes[1, 1:],
             "coefficients": self.coefficients,
             "spread": self.spread,
             "deviation": self.deviation,
@@ -131,12 +131,12 @@ def read_curve(
     except (DegenerateData, InvalidFormula, InvalidRequest):
         curve.refuse("terms", "must be terms in the model's features")
     blocks, size = len(design.layout.first) - 1, design.layout.size
-    knots = np.array([[0.0] * (blocks + 1), [1.0] * (blocks + 1)])
-    knots[0, 1:], knots[1, 1:] = curve.array("nodes", (blocks,)), curve.array("scales", (blocks,))
+    nodes = np.array([[0.0] * (blocks + 1), [1.0] * (blocks + 1)])
+    nodes[0, 1:], nodes[1, 1:] = curve.array("nodes", (blocks,)), curve.array("scales", (blocks,))
     coefficients = curve.array("coefficients", (size,))
     spread = curve.array("spread", (None, size)) if curve.has("spread") else None
     if spread is not None and len(spread) > size:
         curve.refuse("spread", "must not have more rows than there are coefficients")
     deviation = curve.number("deviation") if curve.has("deviation") else math.nan
     null = curve.array("null", (size,)) if curve.has("null") else None
-    return LinearCurve(design, knots, coefficients, spread, deviation, null)
+    return LinearCurve(design, nodes, coefficients, spread, deviation, null)

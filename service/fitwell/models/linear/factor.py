@@ -1,25 +1,18 @@
 """The factor: rows reduced to short columns with the same inner products.
 
-`sizes` has a column for each basis function after the constant, and one for y. Its rows are MEAN
-(0 without an intercept), NORM (about that mean), NOISE (the norm of the column's rounding errors)
-and TOTAL (its weighted sum, kept only without an intercept).
-
-`term_sizes` has a column for each term. Its rows are MEAN, NORM, EXPONENT (in the data's units
-the term is 2^exponent times as large) and REACH (a bound on its magnitude in the data).
+A `Factor` is that of one series, as the solvers that work alone take it. `Factors` are those of
+several, as the stages take them.
 """
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.errors import DegenerateData
-from fitwell.models.linear.design import Bases, Basis
+from fitwell.models.linear.design import Basis, Design
 from fitwell.models.linear.design.layout import (
     EXPANSION,
     HIGH,
@@ -29,28 +22,24 @@ from fitwell.models.linear.design.layout import (
     convert,
     convert_into,
     tabulate,
-    unpack,
 )
 from fitwell.models.linear.passes import Mask
-from fitwell.numerics.jit import (
-    BOOL,
-    FLOAT,
-    INTS,
-    MATRICES,
-    MATRICES_OUT,
-    MATRIX,
-    MATRIX_OUT,
-    VECTOR_OUT,
-    kernel,
-    subroutine,
+from fitwell.models.linear.state import (
+    EXPONENT,
+    MEAN,
+    NOISE,
+    NORM,
+    REACH,
+    STATE,
+    State,
+    basis_in,
+    records_of,
+    state_with,
 )
+from fitwell.numerics.jit import FLOAT, INTS, MATRIX, MATRIX_OUT, VECTOR_OUT, kernel, subroutine
 from fitwell.numerics.simd import greater
+from fitwell.numerics.tables import Table, take
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, norm, set_multiple, vector
-from fitwell.optimize.records import dtype_of
-
-MEAN, NORM, NOISE, TOTAL = range(4)
-EXPONENT, REACH = 2, 3
-
 
 NOTHING = np.empty((0, 0))
 _NO_TERMS = np.empty(0, np.int64)
@@ -74,9 +63,6 @@ class Estimates(NamedTuple):
     """The multiples of the basis functions."""
     rss: Array
 
-    def take(self, rows: Indices | slice) -> "Estimates":
-        return Estimates(*(part[rows] for part in self))
-
     def put(self, rows: Indices | Mask | slice, others: "Estimates") -> None:
         for part, other in zip(self, others, strict=True):
             part[rows] = other
@@ -90,15 +76,15 @@ class Factor:
     n: int
     weight: float
     """The sum of the rows' weights."""
-    extent: Array
+    ranges: Array
     """The ranges of the variables, as `summaries` defines them."""
     columns: Array
     """A row for each basis function after the constant, and a last one for y."""
-    sizes: Array
+    column_stats: Array
     route: str
     pivots: Indices
     """The functions that do not depend on earlier ones. Empty where no triangle was needed."""
-    functions: Array
+    orthonormal: Array
     """Rows of coefficients, of functions orthonormal on the data: the constant (zero without an
     intercept), then one for each entry of a column. Empty for a wide design until `ranked`."""
     inflation: float
@@ -106,34 +92,30 @@ class Factor:
     least_rss: float
     term_columns: Array
     """Like `columns`, for the terms as the user knows them."""
-    term_sizes: Array
+    term_stats: Array
     tables: Array
-    """See `design.layout`."""
+    """The tables that convert between basis and terms, as `design.layout` defines them."""
     refined: Array | None = None
     """The high and low parts of least squares, where the fit is so close that it was refined."""
     roots: Array | None = None
     """The square roots of the rows' weights, while `columns` are still the rows, reflected once
     to centre them."""
 
-    @classmethod
+    @staticmethod
     def of(
-        cls,
-        basis: Basis,
-        n: int,
-        weight: float,
-        extent: Array,
-        columns: Array,
-        sizes: Array,
-        route: str,
-        pivots: Indices = _NO_TERMS,
-        functions: Array = NOTHING,
-        inflation: float = math.inf,
-        least_rss: float = 0.0,
+        basis: Basis, n: int, weight: float, ranges: Array, columns: Array, column_stats: Array
     ) -> "Factor":
-        described = describe_terms(Bases.of(basis), extent[None], columns[None], sizes[None])
-        terms = [array[0] for array in described]
-        solved = route, pivots, functions, inflation, least_rss
-        return cls(basis, n, weight, extent, columns, sizes, *solved, *terms)
+        """The factor that these centred columns are as they stand, with no triangle."""
+        layout, state = (
+            basis.design.layout,
+            state_with(basis, ranges=ranges, column_stats=column_stats),
+        )
+        term_columns = np.zeros(columns.shape) if layout.mixed else columns
+        describe_terms(layout.record, state, columns, term_columns)
+        own = records_of(basis.design, state)[0]
+        unranked = "normal-equation", _NO_TERMS, NOTHING, math.inf, 0.0
+        terms = term_columns, own["term_stats"], own["tables"]
+        return Factor(basis, n, weight, ranges, columns, column_stats, *unranked, *terms)
 
     @property
     def count(self) -> int:
@@ -141,7 +123,7 @@ class Factor:
 
     @property
     def rank(self) -> int:
-        """Of the centred terms."""
+        """The rank of the centred terms."""
         return int(self.columns.shape[1])
 
     @property
@@ -150,60 +132,60 @@ class Factor:
 
     @property
     def relative_error(self) -> float:
-        """The relative error of `functions`."""
+        """The relative error of the orthonormal functions."""
         return EPSILON * (math.sqrt(self.inflation) if self.route == "qr" else self.inflation)
 
     @property
     def y_mean(self) -> float:
-        return self.sizes.item(MEAN, -1)
+        return self.column_stats.item(MEAN, -1)
 
     @property
     def y_norm(self) -> float:
-        return self.sizes.item(NORM, -1)
+        return self.column_stats.item(NORM, -1)
 
     @property
     def means(self) -> Array:
-        return self.sizes[MEAN, :-1]
+        return self.column_stats[MEAN, :-1]
 
     @property
     def norms(self) -> Array:
-        return self.sizes[NORM, :-1]
+        return self.column_stats[NORM, :-1]
 
     @property
     def noise(self) -> Array:
-        return self.sizes[NOISE, :-1]
+        return self.column_stats[NOISE, :-1]
 
     @property
     def term_means(self) -> Array:
-        return self.term_sizes[MEAN, :]
+        return self.term_stats[MEAN, :]
 
     @property
     def term_norms(self) -> Array:
-        return self.term_sizes[NORM, :]
+        return self.term_stats[NORM, :]
 
     @property
     def term_noise(self) -> Array:
-        return RANK_TOLERANCE * self.term_norms if self.basis.design.mixes_terms else self.noise
+        return RANK_TOLERANCE * self.term_norms if self.basis.design.layout.mixed else self.noise
 
     def to_weights(self, coefficients: Array) -> Array:
-        """Rows of coefficients in the basis as rows of weights, the intercept first."""
+        """Convert rows of coefficients in the basis to rows of weights, the intercept first."""
         return convert(self.basis.design.layout, self.tables[HIGH], coefficients)
 
     def in_data_units(self, weights: Array) -> Array:
-        """Rows of weights, the intercept first."""
-        out = np.empty(weights.shape)
-        to_data_units(weights, self.term_sizes, self.basis.y_unit, out)
-        return out
+        """Convert rows of weights, the intercept first."""
+        exponents = np.append(0, self.term_stats[EXPONENT]) + math.frexp(self.basis.y_unit)[1] - 1
+        scaled: Array = np.ldexp(weights, -exponents.astype(np.int32)) + 0.0
+        return scaled
 
     def from_data_units(self, slopes: Array) -> Array:
         exponents = (
-            self.term_sizes[EXPONENT].astype(np.int64) + math.frexp(self.basis.y_unit)[1] - 1
+            self.term_stats[EXPONENT].astype(np.int64) + math.frexp(self.basis.y_unit)[1] - 1
         )
         scaled: Array = np.ldexp(slopes, exponents)
         return scaled
 
     def mean_squares(self, rss: Array) -> Array:
-        """In the data's units."""
+        """Convert sums of squares in the basis to weighted means in the data's units."""
         return rss / self.weight / self.basis.y_unit / self.basis.y_unit
 
     def complete(self, slopes: Array, fitted: Array, *, with_mean: bool = True) -> Estimates:
@@ -212,9 +194,9 @@ class Factor:
         weights, coefficients = np.zeros((2, len(slopes), self.count + 1))
         weights[:, 1:] = slopes
         fits = Estimates(weights, coefficients, np.full(len(slopes), self.least_rss))
-        functions = self.functions if basis.design.mixes_terms else NOTHING
-        own = self.columns, self.sizes, self.term_sizes, functions, self.pivots, basis.centred
-        complete_fits(basis.design.layout, self.tables, *own, y_mean, fitted, *fits)
+        functions = self.orthonormal if basis.design.layout.mixed else NOTHING
+        own = self.tables, self.columns, self.column_stats, self.term_stats, functions, self.pivots
+        complete_fits(basis.design.layout.record, *own, y_mean, fitted, *fits)
         return fits
 
     def leading(self, degree: int) -> "Factor":
@@ -229,21 +211,21 @@ class Factor:
         dropped = self.columns[-1, rank:]
         return replace(
             self,
-            basis=replace(basis, design=design, knots=basis.knots[:, : len(layout.first)].copy()),
+            basis=replace(basis, design=design, nodes=basis.nodes[:, : len(layout.first)].copy()),
             columns=self.columns[kept, :rank],
-            sizes=np.ascontiguousarray(self.sizes[:, kept]),
+            column_stats=np.ascontiguousarray(self.column_stats[:, kept]),
             pivots=pivots,
-            functions=self.functions[: rank + 1, : count + 1].copy(),
+            orthonormal=self.orthonormal[: rank + 1, : count + 1].copy(),
             least_rss=self.least_rss + float(dropped @ dropped),
             term_columns=self.term_columns[kept, :rank],
-            term_sizes=self.term_sizes[:, :count].copy(),
+            term_stats=self.term_stats[:, :count].copy(),
             tables=self.tables[:, : len(layout.support)].copy(),
             refined=None,
         )
 
     def distant_feature(self) -> str | None:
-        """One so far from 0 that its powers are parallel to within rounding."""
-        return self.basis.design.distant_variable(self.extent, _MOST_LOSS)
+        """The name of a feature so far from 0 that its powers are parallel to within rounding."""
+        return self.basis.design.distant_variable(self.ranges, _MOST_LOSS)
 
     def require_distinct_powers(self, standardize: bool) -> None:
         """Refuse a fit that rests on differences between powers which this factor has lost."""
@@ -252,7 +234,7 @@ class Factor:
             return
         about_data = basis.centred or len(basis.design.multiplied) == 1
         if (
-            not (basis.design.mixes_terms and about_data)
+            not (basis.design.layout.mixed and about_data)
             and (name := self.distant_feature()) is not None
         ):
             raise DegenerateData(
@@ -265,199 +247,154 @@ class Factor:
             )
 
 
-class Figures:
-    """The numbers of a `Factor` that are no arrays. `Factors` has a record for each series."""
-
-    n: int
-    rank: int
-    weight: float
-    inflation: float
-    relative_error: float
-    least_rss: float
-    refined: bool  # whether `least_rss` was taken from the rows
-    # The reasons why a series needs steps of its own:
-    extreme_units: bool  # products of its numbers could leave float64
-    ill_conditioned: bool  # the normal equations have lost too many digits
-    irregular: bool  # a term is constant, or the terms may span a constant without an intercept
-
-
-FIGURES = dtype_of(Figures)
-FIGURES_OUT = numba.typeof(np.empty(0, FIGURES))
-
-
-@dataclass
+@dataclass(slots=True)
 class Factors:
-    """The factors of several series: the arrays of a `Factor`, with a first axis for the series."""
+    """The states of several series, and the matrices of their factors, whose shapes vary with the
+    rank. Each of those has a first axis for the series."""
 
-    bases: Bases
-    figures: Any
-    extent: Array
+    design: Design
+    states: Table
     columns: Array
-    sizes: Array
-    pivots: Indices
-    functions: Array
     term_columns: Array
-    term_sizes: Array
-    tables: Array
-    refined: Array | None = None
+    orthonormal: Array
+    orthonormal_weights: Array
+    """The `orthonormal` functions, as weights of the terms."""
     alone: Factor | None = None
     """The one factor that these are, if it took steps of its own. Only then can terms depend on
     each other."""
 
     @staticmethod
-    def of(factor: Factor) -> "Factors":
-        figures = np.zeros(1, FIGURES)
-        known = factor.weight, factor.inflation, factor.relative_error, factor.least_rss
-        figures[0] = factor.n, factor.rank, *known, False, False, False, False
-        factors = Factors(Bases.of(factor.basis), figures, *[a[None] for a in _arrays_of(factor)])
-        factors.alone = factor
+    def of(factor: Factor, **fields: Any) -> "Factors":
+        """Wrap one factor for the stages. `fields` are other members of its `State`."""
+        fields |= {name: getattr(factor, name) for name in _IN_STATE}
+        states = state_with(factor.basis, factor_rank=factor.rank, **fields)
+        weights = factor.to_weights(factor.orthonormal) if len(factor.orthonormal) else NOTHING
+        matrices = factor.columns[None], factor.term_columns[None], factor.orthonormal[None]
+        factors = Factors(factor.basis.design, states, *matrices, weights[None], factor)
+        factors.records["pivots"][0, : len(factor.pivots)] = factor.pivots
         return factors
+
+    @property
+    def records(self) -> Any:
+        return records_of(self.design, self.states)
 
     def at(self, series: int) -> Factor:
         if self.alone is not None:
             return self.alone
-        n, rank, weight, inflation, _, least_rss, refined, *_ = self.figures.item(series)
-        extent, columns, sizes, pivots, functions, *terms = (a[series] for a in _arrays_of(self))
-        if rank < len(pivots):  # the table has room for the terms that proved constant
-            columns, terms[0] = columns[:, :rank].copy(), terms[0][:, :rank].copy()
-        solved = "normal-equation", pivots[:rank], functions[: rank + 1], inflation, least_rss
-        factor = Factor(self.bases.at(series), n, weight, extent, columns, sizes, *solved, *terms)
-        factor.refined = self.refined[series] if refined and self.refined is not None else None
-        return factor
+        own = self.records[series]
+        # The table has room for the terms that proved constant, which this leaves out.
+        rank = int(own["factor_rank"])
+        return Factor(
+            basis_in(self.design, own),
+            int(own["n"]),
+            float(own["weight"]),
+            own["ranges"],
+            np.ascontiguousarray(self.columns[series, :, :rank]),
+            own["column_stats"],
+            "normal-equation",
+            own["pivots"][:rank],
+            self.orthonormal[series, : rank + 1],
+            float(own["inflation"]),
+            float(own["least_rss"]),
+            np.ascontiguousarray(self.term_columns[series, :, :rank]),
+            own["term_stats"],
+            own["tables"],
+            own["exact"] if own["refined"] else None,
+        )
 
     def take(self, series: Indices) -> "Factors":
-        arrays = [array[series] for array in _arrays_of(self)]
-        return Factors(self.bases.take(series), self.figures[series], *arrays)
+        matrices = self.columns[series], self.term_columns[series], self.orthonormal[series]
+        return Factors(
+            self.design, take(self.states, series), *matrices, self.orthonormal_weights[series]
+        )
 
-    @cached_property
-    def function_weights(self) -> Array:
-        """The orthonormal `functions`, as weights of the terms."""
-        weights = np.zeros(self.functions.shape)
-        _convert_each(self.bases.design.packed_layout, self.tables, self.functions, weights)
-        return weights
+    def estimates(self, series: int) -> Estimates:
+        own = self.records[series]
+        return Estimates(
+            own["solution"][:1].copy(), own["solution"][1:].copy(), np.array([own["solution_rss"]])
+        )
+
+    def keep(self, series: int, estimates: Estimates) -> None:
+        """Write the solution of a series that was solved alone."""
+        own = self.records[series]
+        own["solution"][:1], own["solution"][1:], (own["solution_rss"],) = estimates
 
 
-_arrays_of = attrgetter(
-    "extent", "columns", "sizes", "pivots", "functions", "term_columns", "term_sizes", "tables"
+_IN_STATE = (
+    "n",
+    "weight",
+    "ranges",
+    "column_stats",
+    "term_stats",
+    "tables",
+    "inflation",
+    "relative_error",
+    "least_rss",
 )
 
 
-@kernel(INTS, MATRICES, MATRICES, MATRICES_OUT, allocates=False)
-def _convert_each(packed: Indices, tables: Array, coefficients: Array, weights: Array) -> None:
-    layout = unpack(packed)
-    for s in range(len(weights)):
-        convert_into(layout, tables[s, HIGH], coefficients[s], weights[s])
-
-
 @kernel(MATRIX_OUT, FLOAT, LAYOUT, MATRIX)
-def fill_noise(sizes: Array, weight: float, layout: Layout, knots: Array) -> None:
+def fill_noise(column_stats: Array, weight: float, layout: Layout, nodes: Array) -> None:
     """Follow the rounding of each x, to its own last digit, through the basis's products."""
     whole, relative = vector(layout.size), vector(layout.size)
     whole[0] = math.sqrt(weight)
     for block in range(1, len(layout.first)):
-        shift, above = abs(knots[0, block] * knots[1, block]), layout.parent[block]
+        shift, above = abs(nodes[0, block] * nodes[1, block]), layout.parent[block]
         for level in range(layout.width[block]):
             f, parent = layout.first[block] + level, layout.first[above] + level if above else 0
-            whole[f] = math.sqrt(sizes[NORM, f - 1] ** 2 + weight * sizes[MEAN, f - 1] ** 2)
+            whole[f] = math.sqrt(
+                column_stats[NORM, f - 1] ** 2 + weight * column_stats[MEAN, f - 1] ** 2
+            )
             own = EPSILON * (shift * whole[parent] + whole[f])
             relative[f] = relative[parent] + (own / whole[f] if whole[f] > 0.0 else 0.0)
-            sizes[NOISE, f - 1] = relative[f] * whole[f] + RANK_TOLERANCE * sizes[NORM, f - 1]
+            column_stats[NOISE, f - 1] = (
+                relative[f] * whole[f] + RANK_TOLERANCE * column_stats[NORM, f - 1]
+            )
 
 
-def describe_terms(
-    bases: Bases, extent: Array, columns: Array, sizes: Array
-) -> tuple[Array, Array, Array]:
-    """For each series: the terms' own columns, `term_sizes`, and the tables of `design.layout`.
+@kernel(LAYOUT, STATE, MATRIX, MATRIX_OUT, allocates=False)
+def describe_terms(layout: Layout, state: State, columns: Array, term_columns: Array) -> None:
+    """Fill in the terms' own columns, `term_stats`, and the tables of `design.layout`.
 
     Unless the basis mixes the terms, their centred columns are those of its functions.
     """
-    design, count = bases.design, len(columns)
-    mixed, tables = design.mixes_terms, np.zeros((count, 3, len(design.layout.support)))
-    terms = (
-        np.zeros(columns.shape) if mixed else columns,
-        np.zeros((count, 4, design.count)),
-        tables,
-    )
-    _describe_each(
-        design.packed_layout, bases.knots, bases.units, mixed, extent, columns, sizes, *terms
-    )
-    return terms
-
-
-@kernel(INTS, MATRICES, MATRIX, BOOL, *[MATRICES] * 3, *[MATRICES_OUT] * 3, allocates=False)
-def _describe_each(
-    packed: Indices,
-    knots: Array,
-    units: Array,
-    mixed: bool,
-    extent: Array,
-    columns: Array,
-    sizes: Array,
-    term_columns: Array,
-    term_sizes: Array,
-    tables: Array,
-) -> None:
-    layout = unpack(packed)
-    for s in range(len(columns)):
-        tabulate(layout, knots[s], units[s], tables[s])
-        _measure_reach(layout, units[s], extent[s], term_sizes[s])
-        shares = tables[s, EXPANSION]
-        _expand_columns(layout, shares, mixed, columns[s], sizes[s], term_columns[s], term_sizes[s])
-
-
-@subroutine()
-def _measure_reach(layout: Layout, units: Array, extent: Array, term_sizes: Array) -> None:
-    """Fill in the EXPONENT and REACH of each term, from those of the term that it multiplies."""
+    units, column_stats, term_stats = state.units, state.column_stats, state.term_stats
+    tabulate(layout, state.nodes, units, state.tables)
+    set_multiple(term_columns[-1], 1.0, columns[-1])
     for block in range(1, len(layout.first)):
         variable, above = layout.variable[block], layout.first[layout.parent[block]] - 1
         exponent, reach = 0.0, 1.0
         if variable != NONE:
-            exponent = 0.0 if units[variable] == 1.0 else 1.0 - math.frexp(units[variable])[1]
-            reach = greater(-extent[0, variable], extent[1, variable]) * units[variable]
+            exponent = exponent_of(units[variable])
+            reach = greater(-state.ranges[0, variable], state.ranges[1, variable]) * units[variable]
         if above >= 0:
-            exponent += term_sizes[EXPONENT, above]
-            reach *= term_sizes[REACH, above]
-        for t in range(layout.first[block] - 1, layout.first[block] - 1 + layout.width[block]):
-            term_sizes[EXPONENT, t], term_sizes[REACH, t] = exponent, reach
-
-
-@subroutine()
-def _expand_columns(
-    layout: Layout,
-    shares: Array,
-    mixed: bool,
-    columns: Array,
-    sizes: Array,
-    term_columns: Array,
-    term_sizes: Array,
-) -> None:
-    """Fill in each term's column, MEAN and NORM, from its `shares` of the basis functions."""
-    set_multiple(term_columns[-1], 1.0, columns[-1])
-    for block in range(1, len(layout.first)):
+            exponent += term_stats[EXPONENT, above]
+            reach *= term_stats[REACH, above]
         for level in range(layout.width[block]):
             t, parts = layout.first[block] + level - 1, 0.0
+            term_stats[EXPONENT, t], term_stats[REACH, t] = exponent, reach
             for entry in range(layout.start[block], layout.start[block + 1]):
-                s, share = layout.first[layout.support[entry]] + level - 1, shares[entry]
-                term_sizes[MEAN, t] += share * (sizes[MEAN, s] if s >= 0 else 1.0)
-                if mixed and s >= 0 and share != 0.0:
+                s = layout.first[layout.support[entry]] + level - 1
+                share = state.tables[EXPANSION, entry]
+                term_stats[MEAN, t] += share * (column_stats[MEAN, s] if s >= 0 else 1.0)
+                if layout.mixed and s >= 0 and share != 0.0:
                     add_multiple(term_columns[t], share, columns[s])
-                    parts += abs(share) * sizes[NORM, s]
-            term_sizes[NORM, t] = norm(term_columns[t]) if mixed else sizes[NORM, t]
-            if mixed and term_sizes[NORM, t] <= RANK_TOLERANCE * parts:
-                term_sizes[NORM, t] = 0.0
+                    parts += abs(share) * column_stats[NORM, s]
+            term_stats[NORM, t] = norm(term_columns[t]) if layout.mixed else column_stats[NORM, t]
+            if layout.mixed and term_stats[NORM, t] <= RANK_TOLERANCE * parts:
+                term_stats[NORM, t] = 0.0
                 set_multiple(term_columns[t], 0.0, term_columns[t])
 
 
-@kernel(LAYOUT, *[MATRIX] * 5, INTS, BOOL, FLOAT, MATRIX, MATRIX_OUT, MATRIX_OUT, VECTOR_OUT)
+@kernel(LAYOUT, *[MATRIX] * 5, INTS, FLOAT, MATRIX, MATRIX_OUT, MATRIX_OUT, VECTOR_OUT)
 def complete_fits(
     layout: Layout,
     tables: Array,
     columns: Array,
-    sizes: Array,
-    term_sizes: Array,
+    column_stats: Array,
+    term_stats: Array,
     functions: Array,
     pivots: Indices,
-    centred: bool,
     y_mean: float,
     fitted: Array,
     weights: Array,
@@ -477,9 +414,9 @@ def complete_fits(
         set_multiple(rest, 1.0, columns[terms])
         add_multiple(rest, -1.0, fitted[row])
         rss[row] += dot(rest, rest)
-        weights[row, 0] = y_mean - dot(slopes, term_sizes[MEAN])
+        weights[row, 0] = y_mean - dot(slopes, term_stats[MEAN])
         for t in range(terms if len(functions) else 0):
-            parts += abs(slopes[t]) * term_sizes[NORM, t]
+            parts += abs(slopes[t]) * term_stats[NORM, t]
         if parts > _CANCELLATION * norm(fitted[row]):
             set_multiple(rest, 1.0, fitted[row])
             out[0] = 0.0
@@ -489,8 +426,8 @@ def complete_fits(
                 add_multiple(rest, -out[t + 1], columns[t])
             for j in range(len(rest)):
                 add_multiple(out, rest[j], functions[j + 1])
-        if centred:
-            out[0] = y_mean - dot(out[1:], sizes[MEAN])
+        if layout.centred:
+            out[0] = y_mean - dot(out[1:], column_stats[MEAN])
 
 
 @subroutine()
@@ -505,21 +442,19 @@ def exponent_of(unit: float) -> float:
     return 0.0 if unit == 1.0 else 1.0 - math.frexp(unit)[1]
 
 
-@kernel(MATRIX, MATRIX, FLOAT, MATRIX_OUT, allocates=False)
-def to_data_units(weights: Array, term_sizes: Array, y_unit: float, out: Array) -> float:
-    """Write rows of weights, the intercept first, for the terms and y as they were given.
+@subroutine()
+def to_data_units(weights: Array, term_stats: Array, y_unit: float, out: Array) -> float:
+    """Write the weights, the intercept first, for the terms and y as they were given.
 
-    Returns the error of evaluating the last row in float64. That is in the fit's unit of y, and is
-    not finite if a weight is not.
+    Returns the error of evaluating them in float64. That is in the fit's unit of y, and is not
+    finite if a weight is not.
     """
-    error, y_exponent = 0.0, exponent_of(y_unit)
-    for row in range(len(weights)):
-        out[row, 0] = weights[row, 0] / y_unit + 0.0
-        error = EPSILON * abs(weights[row, 0]) + 0.0 * out[row, 0]
-        for t in range(weights.shape[1] - 1):
-            weight, exponent = weights[row, t + 1], y_exponent - term_sizes[EXPONENT, t]
-            out[row, t + 1] = rescale(weight, exponent) + 0.0
-            if weight != 0.0:
-                lost = abs(rescale(out[row, t + 1], -exponent) - weight)
-                error += (EPSILON * abs(weight) + lost) * term_sizes[REACH, t]
+    out[0], y_exponent = weights[0] / y_unit + 0.0, exponent_of(y_unit)
+    error: float = EPSILON * abs(weights[0]) + 0.0 * out[0]
+    for t in range(len(weights) - 1):
+        weight, exponent = weights[t + 1], y_exponent - term_stats[EXPONENT, t]
+        out[t + 1] = rescale(weight, exponent) + 0.0
+        if weight != 0.0:
+            lost = abs(rescale(out[t + 1], -exponent) - weight)
+            error += (EPSILON * abs(weight) + lost) * term_stats[REACH, t]
     return error

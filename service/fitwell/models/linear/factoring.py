@@ -8,38 +8,38 @@ rows, whose rows are short already.
 
 import math
 from dataclasses import replace
+from functools import partial
 from operator import add
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data
 from fitwell.errors import DegenerateData
-from fitwell.models.linear.design import Bases, Basis, Design
+from fitwell.models.linear.design import Basis, Design
 from fitwell.models.linear.design.basis import (
-    knots_at_zero,
     merge_surveys,
-    move_knots,
-    place_knots,
+    move_nodes,
+    nodes_at_zero,
+    place_nodes,
     survey_series,
 )
-from fitwell.models.linear.design.evaluation import PLACES
-from fitwell.models.linear.design.layout import LAYOUT, Layout, unpack
-from fitwell.models.linear.factor import (
-    FIGURES,
-    FIGURES_OUT,
+from fitwell.models.linear.design.layout import HIGH, LAYOUT, Layout, convert_into
+from fitwell.models.linear.factor import SAFE_INFLATION, Factor, Factors, describe_terms, fill_noise
+from fitwell.models.linear.passes import Mask, Readable, Series, gather, in_pieces, multiply
+from fitwell.models.linear.state import (
     MEAN,
     NOISE,
     NORM,
-    SAFE_INFLATION,
+    STATES,
     TOTAL,
-    Factor,
-    Factors,
-    describe_terms,
-    fill_noise,
+    basis_in,
+    formats_of,
+    records_of,
+    state_with,
 )
-from fitwell.models.linear.passes import Mask, Readable, Series, gather, in_pieces, multiply
 from fitwell.models.linear.summaries import (
     Grams,
     Stack,
@@ -64,6 +64,7 @@ from fitwell.numerics.jit import (
 )
 from fitwell.numerics.qr import make_reflector, rank_detecting_qr, reflect
 from fitwell.numerics.simd import LANES, prefetch
+from fitwell.numerics.tables import Table
 from fitwell.numerics.triangular import cholesky, invert_triangle
 from fitwell.numerics.vectors import EPSILON, dot, matrix, norm, set_multiple, vector
 from fitwell.runtime.deadline import checkpoint
@@ -78,77 +79,69 @@ _COSTLY_QR = 10**10
 _BEARABLE_INFLATION = 3e7
 # Terms that leave less than this share of the constant may span it.
 _NEARLY_SPANNED = 1e-6
+_NO_SURVEYS = np.empty((0, 0, 0))
 
 
-def choose_bases(series: Series) -> Bases:
-    """A basis that suits each series. That of a polynomial costs a pass, and a plane's does not."""
-    design, count = series.design, len(series.edges) - 1
-    variables = len(design.features.names) + len(design.derived)
-    knots, units = np.zeros((count, 2, len(design.layout.first))), np.empty((count, variables))
+def choose_bases(series: Series) -> Table:
+    """New states, each with a basis that suits its series. That of a polynomial costs a pass."""
+    design, surveys = series.design, _NO_SURVEYS
+    states = formats_of(design)[0].zeros(len(series.edges) - 1)
     if design.layout.nested:
-        width = (design.top_power + 1) * variables
-        surveys = series.reduce(survey_series, (design,), merge_surveys, width)
-        place_knots(surveys, design.packed_layout, knots, units)
-    else:
-        knots[:, 1] = units[:] = 1.0
-    return Bases(design, knots, units)
+        width = (design.top_power + 1) * (len(design.features.names) + len(design.derived))
+        surveys = series.reduce(partial(survey_series, design), merge_surveys, width)
+    _place_each(surveys, design.layout.record, states)
+    return states
 
 
-def factor_series(series: Series, bases: Bases) -> tuple[Factors, bool]:
+def factor_series(series: Series, states: Table) -> tuple[Factors, bool]:
     """The Gram and Cholesky stages. It also tells whether any series is flagged."""
-    design = series.design
-    width, cells = design.cells + 2, (design.count + 2) ** 2
-    grams = series.reduce(grams_of, (bases, design.intercept), merge_grams, width, cells)
-    return by_cholesky(bases, grams, series.edges, recentre=True)
+    design, layout = series.design, series.design.layout
+    work = partial(grams_of, layout, states, layout.centred)
+    grams = series.reduce(work, merge_grams, design.cells + 2, (layout.size + 1) ** 2)
+    return by_cholesky(design, states, grams, series.edges, True)
 
 
 def by_cholesky(
-    bases: Bases, grams: Grams, edges: Indices, *, recentre: bool
+    design: Design, states: Table, grams: Grams, edges: Indices, recentre: bool
 ) -> tuple[Factors, bool]:
     """The factors, and whether any is flagged. `recentre` moves a plane's nodes to the means."""
-    design, count = bases.design, len(edges) - 1
-    layout, terms = design.layout, design.count
-    costly = not layout.dense and count == 1 and edges.item(1) * layout.size**2 > _COSTLY_QR
-    figures, pivots = np.zeros(count, FIGURES), np.zeros((count, terms), np.int64)
-    columns, sizes = np.zeros((count, terms + 1, terms)), np.zeros((count, 4, terms + 1))
-    solved = columns, sizes, pivots, np.zeros((count, terms + 1, terms + 1))
-    options = design.intercept, recentre, _BEARABLE_INFLATION if costly else SAFE_INFLATION
-    summary = grams.matrix, grams.origin.copy(), grams.extent
-    arguments = design.packed_layout, edges, *options, *summary, bases.knots, figures, *solved
-    flagged = _cholesky_each(*arguments)
-    described = describe_terms(bases, grams.extent, columns, sizes)
-    return Factors(bases, figures, grams.extent, *solved, *described), flagged
+    layout, shape = design.layout, (len(edges) - 1, design.layout.size, design.layout.size)
+    columns = np.zeros((*shape[:2], design.count))
+    term_columns = np.zeros(columns.shape) if layout.mixed else columns
+    matrices = columns, term_columns, np.zeros(shape), np.zeros(shape)
+    flagged = _cholesky_each(layout.record, states, edges, recentre, grams[:], matrices)
+    return Factors(design, states, *matrices), flagged
 
 
 def flagged_series(factors: Factors) -> Mask:
-    figures = factors.figures
-    flagged: Mask = figures["extreme_units"] | figures["ill_conditioned"] | figures["irregular"]
+    states = factors.records
+    flagged: Mask = states["extreme_units"] | states["ill_conditioned"] | states["irregular"]
     return flagged
 
 
 def finish_factor(rows: Readable, factors: Factors, series: int, *, rescale: bool = True) -> Factor:
     """The factor of one series, going on from its Cholesky stage. `rescale` allows other units."""
-    figures, extent = factors.figures[series], factors.extent[series]
-    if rescale and figures["extreme_units"]:
-        return _factor_in(rows, factors.bases.at(series).in_units_of(extent))
-    if not figures["ill_conditioned"]:
+    design, state = factors.design, factors.records[series]
+    if rescale and state["extreme_units"]:
+        return _factor_in(rows, basis_in(design, state).in_units_of(state["ranges"]))
+    if not state["ill_conditioned"]:
         return factors.at(series)
-    basis = factors.bases.at(series)
-    design = basis.design
     if design.count > design.cells and isinstance(rows, Data):
         what = "rows × terms, where each level counts because some terms are nearly dependent"
         design.limits.require("max_cells", rows.n * design.count, what, design.pointer)
-    means = np.append(0.0, factors.sizes[series, MEAN])
-    return from_stack(rows.n, basis, Stack(triangle_of(rows, basis, means), means, extent))
+    basis, means = basis_in(design, state), np.append(0.0, state["column_stats"][MEAN])
+    return from_stack(rows.n, basis, Stack(triangle_of(rows, basis, means), means, state["ranges"]))
 
 
 def factor_rows(rows: Readable, design: Design) -> Factor:
     """The factor of one series, by whichever steps it needs."""
     series = Series.of(design, rows)
-    bases = choose_bases(series)
+    states = choose_bases(series)
     if is_wide_design(design, rows.n):
-        return _factor_wide(gather(rows), bases.at(0), rescale=True)
-    return finish_factor(rows, factor_series(series, bases)[0], 0)
+        return _factor_wide(
+            gather(rows), basis_in(design, records_of(design, states)[0]), rescale=True
+        )
+    return finish_factor(rows, factor_series(series, states)[0], 0)
 
 
 def is_wide_design(design: Design, rows: Any) -> Any:
@@ -168,140 +161,146 @@ def factor_part(rows: Readable, whole: Basis) -> Factor:
     return factor
 
 
-def about_mean(rows: Readable, factor: Factor) -> Factor:
-    """The factor with an intercept, if the terms span a constant anyway. Or else this one."""
-    is_ranked = len(factor.functions) > 0
-    if factor.basis.centred or (
-        is_ranked
-        and not may_span_constant(
-            factor.functions, factor.sizes, factor.weight, factor.relative_error
-        )
-    ):
-        return factor
+def with_spanned_constant(rows: Readable, factor: Factor) -> Factor | None:
+    """The factor with an intercept, if this one has none but its terms span a constant anyway."""
+    is_ranked = len(factor.orthonormal) > 0
+    known = factor.orthonormal, factor.column_stats, factor.weight, factor.relative_error
+    if factor.basis.centred or (is_ranked and not may_span_constant(*known)):
+        return None
     centred = _factor_in(rows, _basis_like(factor.basis, rows, centred=True))
     rank = ranked(centred).rank if is_ranked else centred.rank
-    return centred if rank < factor.rank else factor
+    return centred if rank < factor.rank else None
 
 
 @kernel(MATRIX, MATRIX, FLOAT, FLOAT, allocates=False)
-def may_span_constant(functions: Array, sizes: Array, weight: float, relative_error: float) -> bool:
-    """By the constant's projection on them, which is too coarse to say that they do."""
+def may_span_constant(
+    functions: Array, column_stats: Array, weight: float, relative_error: float
+) -> bool:
+    """Whether a constant lies close to the span of the functions. That is too coarse a test to say
+    that it lies in it."""
     projected = 0.0
     for function in functions:
-        projected += dot(function[1:], sizes[TOTAL]) ** 2
+        projected += dot(function[1:], column_stats[TOTAL]) ** 2
     return projected > weight * (1.0 - _NEARLY_SPANNED - 16.0 * relative_error)
 
 
 def _basis_like(whole: Basis, rows: Readable, centred: bool) -> Basis:
     """A basis in the same units for these rows, which that of the whole may not suit."""
     design = whole.design.with_intercept(centred)
-    if design.mixes_terms:
-        knots = choose_bases(Series.of(design, rows)).knots[0]
+    if design.layout.mixed:
+        nodes = records_of(design, choose_bases(Series.of(design, rows)))["nodes"][0]
     else:
-        knots = knots_at_zero(design.layout, whole.units)
-    return Basis(design, knots, whole.units, whole.y_unit, whole.root_unit)
+        nodes = nodes_at_zero(design.layout, whole.units)
+    return Basis(design, nodes, whole.units, whole.y_unit, whole.root_unit)
 
 
 def _factor_in(rows: Readable, basis: Basis) -> Factor:
     """The factor in the units of this basis, whose nodes it may move."""
     if is_wide_design(basis.design, rows.n):
         return _factor_wide(gather(rows), basis, rescale=False)
-    factors, _ = factor_series(Series.of(basis.design, rows), Bases.of(basis))
+    factors, _ = factor_series(Series.of(basis.design, rows), state_with(basis))
     return finish_factor(rows, factors, 0, rescale=False)
 
 
 def _factor_wide(data: Data, basis: Basis, *, rescale: bool) -> Factor:
     stack = centred_rows(data, basis)
-    if rescale and needs_units(stack.extent):
-        basis = basis.in_units_of(stack.extent)
+    if rescale and needs_units(stack.ranges):
+        basis = basis.in_units_of(stack.ranges)
         stack = centred_rows(data, basis)
-    move_knots(basis.design.layout, basis.knots, stack.origin)
+    move_nodes(basis.design.layout.record, basis.nodes, stack.origin)
     return from_stack(data.n, basis, stack)
 
 
-@kernel(
-    INTS,
-    INTS,
-    BOOL,
-    BOOL,
-    FLOAT,
-    MATRICES,
-    MATRIX_OUT,
-    MATRICES,
-    MATRICES_OUT,
-    FIGURES_OUT,
-    MATRICES_OUT,
-    MATRICES_OUT,
-    PLACES,
-    MATRICES_OUT,
-    allocates=False,
-)
+@kernel(MATRICES, LAYOUT, STATES, allocates=False)
+def _place_each(surveys: Array, layout: Layout, states: Table) -> None:
+    for s in range(len(states)):
+        state = states[s]
+        state.y_unit = state.root_unit = state.units[:] = state.nodes[1, :] = 1.0
+        if layout.nested:
+            place_nodes(surveys[s], layout, state.nodes, state.units)
+
+
+_GRAMS = types.Tuple([MATRICES, MATRIX_OUT, MATRICES])
+
+
+@kernel(LAYOUT, STATES, INTS, BOOL, _GRAMS, types.UniTuple(MATRICES_OUT, 4), allocates=False)
 def _cholesky_each(
-    packed: Indices,
-    edges: Indices,
-    centred: bool,
-    recentre: bool,
-    most_inflation: float,
-    grams: Array,
-    origins: Array,
-    extents: Array,
-    knots: Array,
-    figures: Any,
-    columns: Array,
-    sizes: Array,
-    pivots: Indices,
-    functions: Array,
+    layout: Layout, states: Table, edges: Indices, recentre: bool, summary: Any, matrices: Any
 ) -> bool:
-    layout, flagged = unpack(packed), False
-    for s in range(len(grams)):
-        own, weight = figures[s], grams[s, 0, 0]
-        if recentre:
-            move_knots(layout, knots[s], origins[s])
-        cancelled = _measure_columns(grams[s], origins[s], centred, sizes[s])
-        fill_noise(sizes[s], weight, layout, knots[s])
-        rank, sound = _cholesky(grams[s], centred, sizes[s], columns[s], pivots[s])
-        kept, y = pivots[s, :rank], columns[s, -1]
-        inflation = orthonormal_functions(columns[s], kept, sizes[s], weight, centred, functions[s])
-        own.n, own.rank, own.weight = edges[s + 1] - edges[s], rank, weight
-        own.inflation = inflation * cancelled if sound else math.inf
-        own.relative_error = EPSILON * own.inflation
-        own.least_rss = max(0.0, sizes[s, NORM, -1] ** 2 - dot(y, y))
-        own.extreme_units = needs_units(extents[s])
-        own.ill_conditioned = not own.inflation <= most_inflation
-        own.irregular = rank < len(y) or (
-            not centred and may_span_constant(functions[s], sizes[s], weight, own.relative_error)
+    """From the members of `Grams`, fill in the states and the `matrices` of `Factors`."""
+    (grams, origins, all_ranges), flagged = summary, False
+    columns, term_columns, functions, orthonormal_weights = matrices
+    for s in range(len(states)):
+        state, y = states[s], columns[s, -1]
+        state.n, state.weight, column_stats = (
+            edges[s + 1] - edges[s],
+            grams[s, 0, 0],
+            state.column_stats,
         )
-        flagged = flagged or own.extreme_units or own.ill_conditioned or own.irregular
+        for row in range(2):
+            set_multiple(state.ranges[row], 1.0, all_ranges[s, row])
+        if recentre:
+            move_nodes(layout, state.nodes, origins[s])
+        cancelled = _measure_columns(grams[s], origins[s], layout.centred, column_stats)
+        fill_noise(column_stats, state.weight, layout, state.nodes)
+        rank, sound = _cholesky(grams[s], layout.centred, column_stats, columns[s], state.pivots)
+        inflation = orthonormal_functions(
+            columns[s],
+            state.pivots[:rank],
+            column_stats,
+            state.weight,
+            layout.centred,
+            functions[s],
+        )
+        state.factor_rank, state.inflation = rank, inflation * cancelled if sound else math.inf
+        state.relative_error = EPSILON * state.inflation
+        state.least_rss = max(0.0, column_stats[NORM, -1] ** 2 - dot(y, y))
+        describe_terms(layout, state, columns[s], term_columns[s])
+        convert_into(layout, state.tables[HIGH], functions[s], orthonormal_weights[s])
+
+        costly = not layout.dense and state.n * layout.size**2 > _COSTLY_QR
+        state.ill_conditioned = not state.inflation <= (
+            _BEARABLE_INFLATION if costly else SAFE_INFLATION
+        )
+        state.extreme_units, state.irregular = needs_units(all_ranges[s]), rank < len(y)
+        if not layout.centred:
+            state.irregular |= may_span_constant(
+                functions[s], column_stats, state.weight, state.relative_error
+            )
+        flagged |= state.extreme_units or state.ill_conditioned or state.irregular
     return flagged
 
 
 @subroutine()
-def _measure_columns(gram: Array, origin: Array, centred: bool, sizes: Array) -> float:
+def _measure_columns(gram: Array, origin: Array, centred: bool, column_stats: Array) -> float:
     """Fill in each column's MEAN, NORM and TOTAL. Returns the greatest factor by which centring
     shrinks a sum of squares, since that costs digits too."""
     cancelled = 1.0
     for t in range(len(gram) - 1):
         total, square = gram[t + 1, 0], gram[t + 1, t + 1]
         offset = total / gram[0, 0] if centred else 0.0
-        sizes[MEAN, t], sizes[TOTAL, t] = origin[t + 1] + offset, 0.0 if centred else total
-        sizes[NORM, t] = math.sqrt(max(0.0, square - offset * total))
+        column_stats[MEAN, t], column_stats[TOTAL, t] = (
+            origin[t + 1] + offset,
+            0.0 if centred else total,
+        )
+        column_stats[NORM, t] = math.sqrt(max(0.0, square - offset * total))
         if square > 0.0:
-            cancelled = max(cancelled, square / sizes[NORM, t] ** 2)
+            cancelled = max(cancelled, square / column_stats[NORM, t] ** 2)
     return cancelled
 
 
 @kernel(MATRIX, BOOL, MATRIX_OUT, MATRIX_OUT, INTS_OUT)
 def _cholesky(
-    gram: Array, centred: bool, sizes: Array, columns: Array, pivots: Indices
+    gram: Array, centred: bool, column_stats: Array, columns: Array, pivots: Indices
 ) -> tuple[int, bool]:
     """Factor the centred columns that are not constant, and y. Returns how many those are, and
     whether they are surely independent."""
     terms, rank = len(pivots), 0
     for t in range(terms):
-        if sizes[NORM, t] > sizes[NOISE, t]:
+        if column_stats[NORM, t] > column_stats[NOISE, t]:
             pivots[rank], rank = t, rank + 1
         else:
-            sizes[NORM, t] = 0.0
+            column_stats[NORM, t] = 0.0
     triangle = matrix(rank + 1, rank + 1)
     for j in range(rank + 1):
         row = gram[(pivots[j] if j < rank else terms) + 1]
@@ -309,98 +308,114 @@ def _cholesky(
         for i in range(min(j + 1, rank)):
             triangle[j, i] = row[pivots[i] + 1] - offset * gram[pivots[i] + 1, 0]
     # y is doubled on the diagonal, so that an exact fit does not stop the factorisation.
-    triangle[rank, rank] = 2.0 * sizes[NORM, terms] ** 2 + 1e-300
+    triangle[rank, rank] = 2.0 * column_stats[NORM, terms] ** 2 + 1e-300
     sound = cholesky(triangle)
     for j in range(rank):
         set_multiple(columns[pivots[j], :rank], 1.0, triangle[j])
-        sound = sound and triangle[j, j] > sizes[NOISE, pivots[j]]
+        sound = sound and triangle[j, j] > column_stats[NOISE, pivots[j]]
     set_multiple(columns[terms, :rank], 1.0, triangle[rank])
     return rank, sound
 
 
 @kernel(MATRIX, INTS, MATRIX, FLOAT, BOOL, MATRIX_OUT)
 def orthonormal_functions(
-    columns: Array, pivots: Indices, sizes: Array, weight: float, centred: bool, functions: Array
+    columns: Array,
+    pivots: Indices,
+    column_stats: Array,
+    weight: float,
+    centred: bool,
+    functions: Array,
 ) -> float:
-    """Fill in `Factor.functions` from the inverse of R. Returns the variance inflation."""
+    """Fill in `Factor.orthonormal` from the inverse of R. Returns the variance inflation."""
     rank = len(pivots)
     inverse, norms = matrix(rank, rank), vector(rank)
     for j in range(rank):
         set_multiple(inverse[j], 1.0, columns[pivots[j]])
-        norms[j] = sizes[NORM, pivots[j]]
+        norms[j] = column_stats[NORM, pivots[j]]
     inflation = invert_triangle(inverse, norms)
     functions[0, 0] = 1.0 / math.sqrt(weight) if centred else 0.0
     for j in range(rank):
         for i in range(j + 1):
             functions[j + 1, pivots[i] + 1] = inverse[j, i]
-        functions[j + 1, 0] = -dot(functions[j + 1, 1:], sizes[MEAN])
+        functions[j + 1, 0] = -dot(functions[j + 1, 1:], column_stats[MEAN])
     return max(inflation, 1.0)
 
 
 def from_stack(n: int, basis: Basis, summary: Stack, *, triangular: bool = True) -> Factor:
-    """It takes over the stack's memory. A wide one is only centred: its rows are short already.
-    So is any that need not be `triangular`, as for a lasso."""
-    stack, origin, extent = summary
-    roots, layout = stack[0].copy(), basis.design.layout
-    columns, sizes, weight = _centre_stack(stack, origin, layout, basis.knots, basis.centred)
-    if (triangular and columns.shape[1] >= basis.design.count) or basis.design.mixes_terms:
-        return triangulated(basis, n, weight, extent, columns, sizes)
-    factor = Factor.of(basis, n, weight, extent, columns, sizes, "normal-equation")
+    """Make a factor in the memory of a stack.
+
+    A wide one is only centred, since its rows are short already. So is any that need not be
+    `triangular`, as for a lasso.
+    """
+    stack, origin, ranges = summary
+    roots = stack[0].copy()
+    columns, column_stats, weight = _centre_stack(
+        stack, origin, basis.design.layout.record, basis.nodes
+    )
+    if (triangular and columns.shape[1] >= basis.design.count) or basis.design.layout.mixed:
+        return triangulated(basis, n, weight, ranges, columns, column_stats)
+    factor = Factor.of(basis, n, weight, ranges, columns, column_stats)
     factor.roots = roots
     return factor
 
 
 def triangulated(
-    basis: Basis, n: int, weight: float, extent: Array, columns: Array, sizes: Array
+    basis: Basis, n: int, weight: float, ranges: Array, columns: Array, column_stats: Array
 ) -> Factor:
-    """From centred columns, which are destroyed."""
+    """Make a factor by a QR factorisation that detects the rank. It destroys the centred
+    columns."""
     count = len(columns) - 1
     pivots, rank = np.empty(count, np.int64), 0
     for span in spans(count, 1 + STEP_CELLS // (columns.size + 1)):
         checkpoint()
         rank = rank_detecting_qr(
-            columns, sizes[NORM], sizes[NOISE], pivots, rank, span.start, span.stop
+            columns, column_stats[NORM], column_stats[NOISE], pivots, rank, span.start, span.stop
         )
     rest, pivots = columns[-1, rank:], pivots[:rank]
     columns = np.ascontiguousarray(columns[:, :rank])
+    factor = Factor.of(basis, n, weight, ranges, columns, column_stats)
     functions = np.zeros((rank + 1, count + 1))
-    inflation = orthonormal_functions(columns, pivots, sizes, weight, basis.centred, functions)
-    found = "qr", pivots, functions, inflation, float(rest @ rest)
-    return Factor.of(basis, n, weight, extent, columns, sizes, *found)
+    factor.inflation = orthonormal_functions(
+        columns, pivots, column_stats, weight, basis.centred, functions
+    )
+    factor.route, factor.pivots, factor.orthonormal = "qr", pivots, functions
+    factor.least_rss = float(rest @ rest)
+    return factor
 
 
-@kernel(MATRIX_OUT, VECTOR, LAYOUT, MATRIX, BOOL)
+@kernel(MATRIX_OUT, VECTOR, LAYOUT, MATRIX)
 def _centre_stack(
-    stack: Array, origin: Array, layout: Layout, knots: Array, centred: bool
+    stack: Array, origin: Array, layout: Layout, nodes: Array
 ) -> tuple[Array, Array, float]:
-    """Project out the constant: columns (in the memory of `stack`), sizes and total weight."""
+    """Project out the constant. Returns the columns, which take the memory of `stack`, their
+    statistics and the total weight."""
     terms, rows = len(stack) - 2, stack.shape[1]
-    constant, reflector, sizes = stack[0].copy(), stack[0].copy(), matrix(4, terms + 1)
+    constant, reflector, column_stats = stack[0].copy(), stack[0].copy(), matrix(4, terms + 1)
     beta, pivot = make_reflector(reflector)
-    first = 1 if centred else 0
+    first = 1 if layout.centred else 0
     columns = stack.reshape(-1)[: (terms + 1) * (rows - first)].reshape(terms + 1, rows - first)
     for t in range(terms + 1):
         values = stack[t + 1]
         for ahead in range(0, rows, LANES):
             prefetch(values, rows + ahead)
-        if centred:
+        if layout.centred:
             reflect(values, beta, reflector)
-            sizes[MEAN, t] = origin[t + 1] + values[0] / pivot
+            column_stats[MEAN, t] = origin[t + 1] + values[0] / pivot
         else:
-            sizes[TOTAL, t] = dot(values, constant)
+            column_stats[TOTAL, t] = dot(values, constant)
         set_multiple(columns[t], 1.0, values[first:])
-        sizes[NORM, t] = norm(columns[t])
-    fill_noise(sizes, pivot * pivot, layout, knots)
+        column_stats[NORM, t] = norm(columns[t])
+    fill_noise(column_stats, pivot * pivot, layout, nodes)
     for t in range(terms):
-        if not sizes[NORM, t] > sizes[NOISE, t]:
-            sizes[NORM, t] = 0.0
+        if not column_stats[NORM, t] > column_stats[NOISE, t]:
+            column_stats[NORM, t] = 0.0
             set_multiple(columns[t], 0.0, columns[t])
-    return columns, sizes, pivot * pivot
+    return columns, column_stats, pivot * pivot
 
 
 def ranked(factor: Factor) -> Factor:
-    """A factor with independent rows, and their `functions`."""
-    if len(factor.functions):
+    """The same factor with independent rows, and with their orthonormal functions."""
+    if len(factor.orthonormal):
         return factor
     norms = factor.norms
     scales = np.where(norms > 0.0, norms, 1.0)
@@ -413,8 +428,10 @@ def ranked(factor: Factor) -> Factor:
     except np.linalg.LinAlgError:
         inflation = math.inf
     if not inflation <= SAFE_INFLATION:
-        columns, sizes = factor.columns.copy(), factor.sizes
-        return triangulated(factor.basis, factor.n, factor.weight, factor.extent, columns, sizes)
+        columns, column_stats = factor.columns.copy(), factor.column_stats
+        return triangulated(
+            factor.basis, factor.n, factor.weight, factor.ranges, columns, column_stats
+        )
     inverse = multiply(inverse.T, inverse)
     functions = np.zeros((factor.rank + 1, factor.count + 1))
     slopes = multiply(inverse, factor.columns[:-1].T, functions[1:, 1:])
@@ -422,7 +439,7 @@ def ranked(factor: Factor) -> Factor:
     slopes /= scales * scales
     functions[1:, 0] = -(slopes @ factor.means)
     functions[0, 0] = factor.basis.centred / math.sqrt(factor.weight)
-    return replace(factor, functions=functions, inflation=max(inflation, 1.0))
+    return replace(factor, orthonormal=functions, inflation=max(inflation, 1.0))
 
 
 def row_gram(columns: Array, scales: Array) -> Array:

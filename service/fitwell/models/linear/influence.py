@@ -7,21 +7,30 @@ the meat is the covariance itself. Each takes one more pass over the rows. HC1 a
 MacKinnon and White (1985), and HAC is Newey and West's, with no correction for few rows.
 """
 
-from collections.abc import Callable
 from functools import partial
 from operator import add
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data
 from fitwell.errors import DegenerateData, InvalidRequest
-from fitwell.models.linear.design import Bases
+from fitwell.models.linear.design import Design
 from fitwell.models.linear.design.evaluation import BLOCK, blocks_at, curve_at
-from fitwell.models.linear.design.layout import unpack
+from fitwell.models.linear.design.layout import LAYOUT, Layout
 from fitwell.models.linear.factor import Factors
-from fitwell.models.linear.passes import PIECE_CELLS, Series, in_pieces, multiply_each, pieces_of
+from fitwell.models.linear.passes import (
+    ARRAYS,
+    PIECE_CELLS,
+    Arrays,
+    Series,
+    in_pieces,
+    multiply_each,
+    pieces_of,
+    series_in,
+)
+from fitwell.models.linear.state import STATES, records_of
 from fitwell.models.linear.summaries import grams_of
 from fitwell.numerics.gram import add_gram
 from fitwell.numerics.jit import (
@@ -37,6 +46,7 @@ from fitwell.numerics.jit import (
     subroutine,
 )
 from fitwell.numerics.lapack import PLAIN, TRANSPOSED, dgemm
+from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import matrix, set_multiple, vector
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
@@ -54,25 +64,18 @@ orthonormal functions at such rows."""
 
 
 class Projection(NamedTuple):
-    """Fits as projections of y on orthonormal functions, with a first axis for the series."""
+    """The solutions of some series, as projections of y on orthonormal functions."""
 
-    bases: Bases
-    coefficients: Array
-    functions: Array
-    rounding: Array
-    """A residual under this may be the rounding of a zero."""
-
-    @staticmethod
-    def of(factors: Factors, coefficients: Array, functions: Array) -> "Projection":
-        low, high = factors.extent[:, :, -3].T * factors.bases.y_unit
-        rounding = _OF_RANGE * (high - low) + _OF_SIZE * np.maximum(-low, high)
-        return Projection(factors.bases, coefficients, functions, rounding)
+    design: Design
+    states: Table
+    orthonormal: Array
+    """The orthonormal functions of each series, as rows of coefficients."""
 
     def at(self, x: Array, edges: Indices) -> tuple[Array, Array]:
         """The functions at these rows, shaped (functions, rows), and their sum of squares."""
-        values, squares = np.zeros((self.functions.shape[1], len(x))), np.zeros(len(x))
-        basis = self.bases.design.packed_layout, self.bases.knots
-        _project_each(x, edges, *basis, self.functions, values.reshape(-1), squares)
+        values, squares = np.zeros((self.orthonormal.shape[1], len(x))), np.zeros(len(x))
+        own = self.design.layout.record, self.states, self.orthonormal
+        _project_each(x, edges, *own, values.reshape(-1), squares)
         return values, squares
 
     def leverages(
@@ -81,7 +84,7 @@ class Projection(NamedTuple):
         """The diagonal of the hat matrix. `squares` are those of `at`, if they are known."""
         if squares is None:
             squares = np.empty(len(x))
-            for span, own in pieces_of(edges, 64 + PIECE_CELLS // (8 * self.functions.shape[1])):
+            for span, own in pieces_of(edges, 64 + PIECE_CELLS // (8 * self.orthonormal.shape[1])):
                 checkpoint()
                 squares[span] = self.at(x[span], own)[1]
         leverages = self.weighed(squares, weights)
@@ -89,44 +92,22 @@ class Projection(NamedTuple):
 
     def weighed(self, values: Array, weights: Array) -> Array:
         """Each row's value times its weight. The weights are empty if there are none."""
-        unit = self.bases.root_unit
+        unit = records_of(self.design, self.states)["root_unit"].item(0)
         return values * (weights * unit * unit) if len(weights) else values
 
 
-def by_row(series: Series, work: Callable[..., Array], *arguments: Any) -> Array:
-    """One pass of `work`, whose result has a last axis for the rows."""
-    parts: list[Array] = series.reduce(_listed, (work, arguments), add, series.design.cells + 2)
-    return np.concatenate(parts, axis=-1)
-
-
-def _listed(
-    x: Array,
-    y: Array,
-    weights: Array,
-    edges: Indices,
-    work: Callable[..., Array],
-    arguments: tuple[Any, ...],
-) -> list[Array]:
-    return [work(x, y, weights, edges, *arguments)]
-
-
-def residuals_of(
-    x: Array, y: Array, weights: Array, edges: Indices, bases: Bases, coefficients: Array
-) -> Array:
+def residuals_of(layout: Layout, states: Table, rows: Arrays) -> Array:
     """The residual of each row, in the units of the basis."""
-    fitted = np.empty(len(y))
-    _curve_each(x, edges, bases.design.packed_layout, bases.knots, coefficients, fitted)
-    return np.subtract(y if bases.y_unit == 1.0 else y * bases.y_unit, fitted, out=fitted)
+    _residuals_each(rows, layout.record, states, residuals := np.empty(len(rows[1])))
+    return residuals
 
 
-def diagnostics(series: Series, fit: Projection, rss: Array, parameters: int) -> dict[str, Array]:
-    """Those of `BY_ROW`, as statsmodels' `OLSInfluence` defines them."""
-    leverage, residuals = by_row(series, _leverages_and_residuals, fit)
-    sizes = np.diff(series.edges)
-    rss, dof = (
-        rss.repeat(sizes),
-        np.where(sizes > parameters, sizes - parameters, np.nan).repeat(sizes),
-    )
+def diagnostics(series: Series, fit: Projection, parameters: int) -> dict[str, Array]:
+    """The members named in `BY_ROW`, as statsmodels' `OLSInfluence` defines them."""
+    leverage, residuals = np.hstack(series.gather(partial(_leverages_and_residuals, fit)))
+    sizes, rss = np.diff(series.edges), records_of(fit.design, fit.states)["solution_rss"]
+    rss = rss.repeat(sizes)
+    dof = np.where(sizes > parameters, sizes - parameters, np.nan).repeat(sizes)
     slack = np.where(leverage < 1.0, 1.0 - leverage, np.nan)
     standardized = residuals / np.sqrt(slack)
     # The variance of the noise, as the other rows alone estimate it.
@@ -135,13 +116,10 @@ def diagnostics(series: Series, fit: Projection, rss: Array, parameters: int) ->
     return dict(zip(BY_ROW, (leverage, standardized / np.sqrt(without), cooks), strict=True))
 
 
-def _leverages_and_residuals(
-    x: Array, y: Array, weights: Array, edges: Indices, fit: Projection
-) -> Array:
-    residuals = residuals_of(x, y, weights, edges, fit.bases, fit.coefficients)
-    if len(weights):
-        residuals *= np.sqrt(weights) * fit.bases.root_unit
-    return np.array([fit.leverages(x, weights, edges), residuals])
+def _leverages_and_residuals(fit: Projection, rows: Arrays) -> Array:
+    (x, _, weights, edges), residuals = rows, residuals_of(fit.design.layout, fit.states, rows)
+    roots = np.sqrt(fit.weighed(np.ones(len(x)), weights))
+    return np.array([fit.leverages(x, weights, edges), roots * residuals])
 
 
 class Sandwich(NamedTuple):
@@ -167,51 +145,47 @@ def sandwich(
     by_qr = factors.alone is not None and factors.alone.route == "qr"  # which must not be squared
     if kind == "hac" or by_qr or (kind == "hc3" and design.layout.dense):
         reserve(80 * lags * size, 0)
-        arguments, cells = (fit, kind == "hc3", lags), 4 * size * max(size, 4 * lags)
-        meat, lone, _, _ = series.reduce(_stretch, arguments, partial(_join, lags), 4 * size, cells)
+        work, cells = partial(_stretch, fit, kind == "hc3", lags), 4 * size * max(size, 4 * lags)
+        meat, lone, _, _ = series.reduce(work, partial(_join, lags), 4 * size, cells)
     else:  # it is quicker to sum in the basis, where the zeros of categories cost nothing
-        options = fit, kind == "hc3"
-        grams, lone = series.reduce(_scored_grams, options, _add, design.cells + 2, size * size)
-        meat = multiply_each(multiply_each(fit.functions, _symmetric(grams)), fit.functions.mT)
+        score = partial(_scored_grams, fit, kind == "hc3")
+        grams, lone = series.reduce(score, _add, design.cells + 2, size * size)
+        meat = multiply_each(multiply_each(fit.orthonormal, _symmetric(grams)), fit.orthonormal.mT)
     return Sandwich(meat * (n / dof)[:, None, None] if kind == "hc1" else meat, dof, lone)
 
 
 def _scores(
-    x: Array,
-    y: Array,
-    weights: Array,
-    edges: Indices,
-    fit: Projection,
-    hc3: bool,
-    squares: Array | None = None,
+    fit: Projection, hc3: bool, rows: Arrays, squares: Array | None = None
 ) -> tuple[Array, Lone]:
     """Each row's weight times its residual, and the rows of leverage 1."""
-    residuals = residuals_of(x, y, weights, edges, fit.bases, fit.coefficients)
+    (x, _, weights, edges), residuals = rows, residuals_of(fit.design.layout, fit.states, rows)
     if hc3:  # which takes the residual that a row would have, were it left out
         slack = 1.0 - fit.leverages(x, weights, edges, squares)
-        rows = np.flatnonzero(slack == 0.0)
+        alone = np.flatnonzero(slack == 0.0)
         residuals /= slack
-        residuals[rows] = 0.0
+        residuals[alone] = 0.0
     else:
-        rows = np.flatnonzero(abs(residuals) <= fit.rounding.repeat(np.diff(edges)))
-        own = weights[rows] if len(weights) else weights
-        rows = rows[fit.leverages(x[rows], own, rows.searchsorted(edges)) == 1.0]
-    if not len(rows):
-        return fit.weighed(residuals, weights), []
-    values, squares = fit.at(x[rows], bounds := rows.searchsorted(edges))
-    values = (values / np.sqrt(squares)).T
-    lone = [
-        (s, values[bounds[s] : bounds[s + 1]]) for s in np.flatnonzero(np.diff(bounds)).tolist()
-    ]
+        states = records_of(fit.design, fit.states)
+        low, high = states["ranges"][:, :, -3].T * states["y_unit"]
+        rounding = _OF_RANGE * (high - low) + _OF_SIZE * np.maximum(-low, high)
+        alone = np.flatnonzero(abs(residuals) <= rounding.repeat(edges[1:] - edges[:-1]))
+        if len(alone):
+            own = weights[alone] if len(weights) else weights
+            alone = alone[fit.leverages(x[alone], own, alone.searchsorted(edges)) == 1.0]
+    lone = []
+    if len(alone):
+        values, squares = fit.at(x[alone], ends := alone.searchsorted(edges))
+        values = (values / np.sqrt(squares)).T
+        lone = [(s, values[ends[s] : ends[s + 1]]) for s in np.flatnonzero(np.diff(ends)).tolist()]
     return fit.weighed(residuals, weights), lone
 
 
-def _scored_grams(
-    x: Array, y: Array, weights: Array, edges: Indices, fit: Projection, hc3: bool
-) -> tuple[Array, Lone]:
+def _scored_grams(fit: Projection, hc3: bool, rows: Arrays) -> tuple[Array, Lone]:
     """White's meat in the basis: the Gram matrix of the design, with squared scores as weights."""
-    scores, lone = _scores(x, y, weights, edges, fit, hc3)
-    grams = grams_of(x, y, scores * scores, edges, fit.bases._replace(root_unit=1.0), centred=False)
+    (x, y, _, edges), (scores, lone) = rows, _scores(fit, hc3, rows)
+    states = fit.states[0].copy(), fit.states[1]
+    records_of(fit.design, states)["root_unit"] = 1.0  # since the scores are in its units already
+    grams = grams_of(fit.design.layout, states, False, (x, y, scores * scores, edges))
     return grams.matrix[:, :-1, :-1], lone
 
 
@@ -233,11 +207,9 @@ class _Stretch(NamedTuple):
     tail: Array
 
 
-def _stretch(
-    x: Array, y: Array, weights: Array, edges: Indices, fit: Projection, hc3: bool, lags: int
-) -> _Stretch:
-    values, squares = fit.at(x, edges)
-    scores, lone = _scores(x, y, weights, edges, fit, hc3, squares)
+def _stretch(fit: Projection, hc3: bool, lags: int, rows: Arrays) -> _Stretch:
+    values, squares = fit.at(rows[0], edges := rows[3])
+    scores, lone = _scores(fit, hc3, rows, squares)
     values *= scores
     return _Stretch(
         _bartlett(values, lags, edges), lone, values[:, :lags].copy(), _last(values, lags)
@@ -284,12 +256,12 @@ def _clustered(series: Series, fit: Projection) -> tuple[Array, Indices, Lone]:
     _, edges, scores, lone = series.rows.reduce(summarize, _merge_clusters)
     if np.diff(edges).min() < 2:
         raise DegenerateData("Clustered errors need at least two clusters.", "/cluster")
-    count, functions, size = fit.functions.shape
+    count, functions, size = fit.orthonormal.shape
 
     def meat_of(span: slice) -> Array:
         meat = np.zeros((count, functions, functions))
         own = edges if count > 1 else np.array([span.start, span.stop])
-        _add_clusters(scores, own, fit.functions, meat)
+        _add_clusters(scores, own, fit.orthonormal, meat)
         return meat
 
     step = len(scores) if count > 1 else max(size, PIECE_CELLS // size)
@@ -303,11 +275,9 @@ def _sum_by_cluster(fit: Projection, edges: Indices, data: Data) -> _Clusters:
             "Clustered errors need `cluster`, a label for each row, or `columns.cluster`.",
             "/cluster",
         )
-    design, (labels, clusters) = fit.bases.design, _numbered(data.clusters)
-    series, ends = (
-        Series.of(design, data, edges if len(edges) > 2 else None),
-        np.array([0, len(labels)]),
-    )
+    design, (labels, clusters) = fit.design, _numbered(data.clusters)
+    series = Series.of(design, data, edges if len(edges) > 2 else None)
+    ends = np.array([0, len(labels)])
     if len(edges) > 2:  # the same label in two series is two clusters
         firsts = len(labels) * np.arange(len(edges))
         labels, clusters = _numbered(clusters + firsts[:-1].repeat(np.diff(edges)))
@@ -315,12 +285,12 @@ def _sum_by_cluster(fit: Projection, edges: Indices, data: Data) -> _Clusters:
     design.limits.require("max_cells", len(labels) * design.count, "clusters × terms", "/cluster")
     reserve(16 * len(labels) * design.layout.size)
     sums = np.zeros((len(labels), design.layout.size))
-    parts: list[Any] = series.reduce(_listed, (_scores, (fit, False)), add, design.cells + 2)
+    parts = series.gather(partial(_scores, fit, False))
     scores = np.concatenate([scores for scores, _ in parts])
     for span, own in pieces_of(series.edges, 1 + PIECE_CELLS // (design.cells + 1)):
         checkpoint()
-        x, basis = design.variables_at(data.x[span]), (design.packed_layout, fit.bases.knots)
-        _add_scores(x, own, *basis, scores[span], clusters[span], sums)
+        x = design.variables_at(data.x[span])
+        _add_scores(x, own, design.layout.record, fit.states, scores[span], clusters[span], sums)
     return _Clusters(labels, ends, sums, [rows for _, lone in parts for rows in lone])
 
 
@@ -340,32 +310,31 @@ def _merge_clusters(a: _Clusters, b: _Clusters) -> _Clusters:
     return _Clusters(labels, np.array([0, len(labels)]), scores, a.lone + b.lone)
 
 
-@kernel(MATRIX, INTS, INTS, MATRICES, MATRIX, VECTOR_OUT, allocates=False)
-def _curve_each(
-    x: Array, edges: Indices, packed: Indices, knots: Array, coefficients: Array, out: Array
-) -> None:
-    layout = unpack(packed)
-    for s in range(len(knots)):
-        a, b = edges[s], edges[s + 1]
-        curve_at(x[a:b], layout, knots[s], coefficients[s], out[a:b])
+@kernel(ARRAYS, LAYOUT, STATES, VECTOR_OUT, allocates=False)
+def _residuals_each(rows: Arrays, layout: Layout, states: Table, residuals: Array) -> None:
+    for s in range(len(states)):
+        (x, y, _), out, y_unit = series_in(rows, s), residuals[rows[3][s] :], states[s].y_unit
+        curve_at(x, layout, states[s].nodes, states[s].solution[1], out[: len(y)])
+        for i in range(len(y)):
+            out[i] = y[i] * y_unit - out[i]
 
 
-@kernel(MATRIX, INTS, INTS, MATRICES, MATRICES, VECTOR_OUT, VECTOR_OUT)
+@kernel(MATRIX, INTS, LAYOUT, STATES, MATRICES, VECTOR_OUT, VECTOR_OUT)
 def _project_each(
     x: Array,
     edges: Indices,
-    packed: Indices,
-    knots: Array,
+    layout: Layout,
+    states: Table,
     functions: Array,
     out: Array,
     squares: Array,
 ) -> None:
     """The kernel of `Projection.at`. `out` is its matrix of values, flattened."""
-    layout, (_, count, size), n = unpack(packed), functions.shape, len(x)
-    for s in range(len(knots)):
+    (_, count, size), n = functions.shape, len(x)
+    for s in range(len(states)):
         for a in range(edges[s], edges[s + 1], BLOCK):
             b = min(a + BLOCK, edges[s + 1])
-            values, places = blocks_at(x[a:b], layout, knots[s])
+            values, places = blocks_at(x[a:b], layout, states[s].nodes)
             if layout.dense:
                 dgemm(
                     PLAIN,
@@ -428,22 +397,21 @@ def _slide(values: Array, start: int, lags: int, total: Array, windows: Array) -
     total[0] = running
 
 
-@kernel(MATRIX, INTS, INTS, MATRICES, VECTOR, INTS, MATRIX_OUT)
+@kernel(MATRIX, INTS, LAYOUT, STATES, VECTOR, INTS, MATRIX_OUT)
 def _add_scores(
     x: Array,
     edges: Indices,
-    packed: Indices,
-    knots: Array,
+    layout: Layout,
+    states: Table,
     scores: Array,
     clusters: Indices,
     sums: Array,
 ) -> None:
     """Add each row's score times its basis functions to the sum of its cluster."""
-    layout = unpack(packed)
-    for s in range(len(knots)):
+    for s in range(len(states)):
         for start in range(edges[s], edges[s + 1], BLOCK):
             values, places = blocks_at(
-                x[start : min(start + BLOCK, edges[s + 1])], layout, knots[s]
+                x[start : min(start + BLOCK, edges[s + 1])], layout, states[s].nodes
             )
             for i in range(values.shape[1]):
                 cluster, score = np.uint64(clusters[start + i]), scores[start + i]

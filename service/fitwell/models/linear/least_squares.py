@@ -9,13 +9,12 @@ finds which weights the data then leave undetermined.
 """
 
 import math
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.linear.design import Bases, listed
-from fitwell.models.linear.design.basis import ROWS
+from fitwell.models.linear.design import listed
 from fitwell.models.linear.design.evaluation import new_places, select_levels, transpose
 from fitwell.models.linear.design.layout import (
     DOUBLE_DOUBLE_NOISE,
@@ -26,25 +25,25 @@ from fitwell.models.linear.design.layout import (
     convert,
     convert_into,
     exact_weights,
-    unpack,
 )
-from fitwell.models.linear.factor import FIGURES_OUT, MEAN, NORM, Estimates, Factor, Factors
-from fitwell.models.linear.passes import SERIES_ROWS, Mask, Series
+from fitwell.models.linear.factor import Estimates, Factor, Factors
+from fitwell.models.linear.passes import ARRAYS, Arrays, Mask, Series, series_in
 from fitwell.models.linear.solvers.ridge import Ridge, lengths_of
+from fitwell.models.linear.state import MEAN, NORM, STATE, STATES, State
 from fitwell.models.linear.summaries import SOUND_RSS
 from fitwell.numerics.double_double import add_product, exact_sum, multiply
 from fitwell.numerics.jit import (
-    BOOL,
     FLOAT,
-    INTS,
     MATRICES,
     MATRICES_OUT,
     MATRIX,
     MATRIX_OUT,
+    VECTOR,
     VECTOR_OUT,
     kernel,
     subroutine,
 )
+from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, matrix, set_multiple, vector
 from fitwell.specs.results import FitWarning
 
@@ -61,26 +60,21 @@ _NEGLIGIBLE = 1e-8
 # The noise of the dependent columns can raise that, but not past this.
 _NEVER_NOISE = 1e-3
 
-# The columns of `progress`. The first is the sum of squares that the RSS was subtracted from. The
-# second is how far the last step moved the fit: infinite before the first, and 0 once it is done.
-_CANCELLED, _MOVED = range(2)
 
-
-def least_squares(series: Series, factors: Factors) -> Estimates:
-    """The solution of least standardised norm, for each series. The factors must be ranked."""
+def least_squares(series: Series, factors: Factors) -> None:
+    """Give each series its solution of least standardised norm. The factors must be ranked."""
     if (factor := factors.alone) is not None:
         if not _is_determined(factor):
             refine_close_fits(series, factors)
-            return least_norm(factor)
+            factors.keep(0, least_norm(factor))
+            return
         factor.require_distinct_powers(standardize=True)
-    packed, (count, _, size) = series.design.packed_layout, factors.functions.shape
-    coefficients, progress = np.zeros((count, 2, size)), np.zeros((count, 2))
-    own = factors.figures, factors.columns, factors.functions, factors.sizes
-    if _solve_each(packed, *own, factors.function_weights, factors.tables, coefficients, progress):
-        _refine(series, factors, coefficients, progress)
-    fits = Estimates(np.zeros((count, size)), np.empty((count, size)), np.empty(count))
-    _round_each(packed, factors.figures, factors.tables, factors.sizes, coefficients, *fits)
-    return fits
+    layout, states = factors.design.layout.record, factors.states
+    if _solve_each(
+        layout, states, factors.columns, factors.orthonormal, factors.orthonormal_weights
+    ):
+        _refine(series, factors)
+    _round_each(layout, states)
 
 
 def refine_close_fits(series: Series, factors: Factors) -> None:
@@ -90,14 +84,10 @@ def refine_close_fits(series: Series, factors: Factors) -> None:
         if factor.dof == 0 or (factor.route == "qr" and factor.rank < factor.count):
             return
         sound = SOUND_RSS**2 if factor.route == "qr" else SOUND_RSS
-    count, size, _ = factors.columns.shape
-    coefficients, progress = np.zeros((count, 2, size)), np.zeros((count, 2))
-    own = factors.figures, factors.columns, factors.functions, factors.sizes
-    if _solve_close_fits(*own, sound, coefficients, progress):
-        _refine(series, factors, coefficients, progress)
-        factors.refined = coefficients
+    if _solve_close_fits(factors.states, factors.columns, factors.orthonormal, sound):
+        _refine(series, factors)
         if factor is not None:
-            factor.refined = coefficients[0]
+            factor.refined = factors.records["exact"][0]
 
 
 def least_norm(factor: Factor, scales: Array | None = None) -> Estimates:
@@ -106,7 +96,7 @@ def least_norm(factor: Factor, scales: Array | None = None) -> Estimates:
     rss = np.array([factor.least_rss])
     if len(factor.pivots) in (0, factor.count):
         coefficients = np.zeros((1, factor.count + 1))
-        _first_solution(factor.columns, factor.functions, factor.sizes, coefficients[0])
+        _first_solution(factor.columns, factor.orthonormal, factor.column_stats, coefficients[0])
         return Estimates(factor.to_weights(coefficients), coefficients, rss)
     scales = lengths_of(factor) if scales is None else scales[: factor.count]
     return Ridge(factor, scales * scales).fits(np.zeros(1))._replace(rss=rss)
@@ -116,35 +106,26 @@ def _is_determined(factor: Factor) -> bool:
     """Whether every term is independent of the others, or else constant and so of weight 0."""
     rank = len(factor.pivots)
     return rank == factor.count or (
-        rank == np.count_nonzero(factor.term_norms) and not factor.basis.design.mixes_terms
+        rank == np.count_nonzero(factor.term_norms) and not factor.basis.design.layout.mixed
     )
 
 
-def _refine(series: Series, factors: Factors, coefficients: Array, progress: Array) -> None:
-    """Correct the coefficients in place until their error is lost beside the noise, and take the
-    least RSS from the rows."""
-    design, arguments = series.design, (factors.bases, coefficients, progress)
-    own = factors.figures, factors.functions, design.intercept
+def _refine(series: Series, factors: Factors) -> None:
+    """Correct the coefficients until their error is lost beside the noise, and take the least RSS
+    from the rows."""
+    layout, states = factors.design.layout, factors.states
+    work, width = partial(_gradients, layout, states), 2 * factors.design.cells + 4
     for _ in range(_MOST_STEPS):
-        gradients = series.reduce(_gradients, arguments, _merge_gradients, 2 * design.cells + 4)
-        if not _correct_each(*own, gradients, coefficients, progress):
+        gradients = series.reduce(work, _merge_gradients, width)
+        if not _correct_each(layout.record, states, factors.orthonormal, gradients):
             break
     if factors.alone is not None:
-        factors.alone.least_rss = factors.figures["least_rss"].item()
+        factors.alone.least_rss = factors.records["least_rss"].item()
 
 
-def _gradients(
-    x: Array,
-    y: Array,
-    weights: Array,
-    edges: Indices,
-    bases: Bases,
-    coefficients: Array,
-    progress: Array,
-) -> Array:
-    gradients = np.zeros((len(progress), 2, coefficients.shape[2] + 1))
-    basis = bases.design.packed_layout, bases.knots, bases.y_unit, bases.root_unit
-    _gradient_each(x, y, weights, edges, *basis, coefficients, progress, gradients)
+def _gradients(layout: Layout, states: Table, rows: Arrays) -> Array:
+    gradients = np.zeros((len(states[0]), 2, layout.size + 1))
+    _gradient_each(rows, layout.record, states, gradients)
     return gradients
 
 
@@ -158,61 +139,47 @@ def _merge_gradients(a: Array, b: Array) -> Array:
 
 
 @kernel(MATRIX, MATRIX, MATRIX, VECTOR_OUT, allocates=False)
-def _first_solution(columns: Array, functions: Array, sizes: Array, coefficients: Array) -> float:
+def _first_solution(
+    columns: Array, functions: Array, column_stats: Array, coefficients: Array
+) -> float:
     """Solve from the factor alone. Returns the sum of squares that its RSS was subtracted from."""
-    coefficients[0], y = sizes[MEAN, -1], columns[-1]
+    coefficients[0], y = column_stats[MEAN, -1], columns[-1]
     for j in range(len(y)):
         add_multiple(coefficients, y[j], functions[j + 1])
-    cancelled: float = sizes[NORM, -1] ** 2
+    cancelled: float = column_stats[NORM, -1] ** 2
     for t in range(len(columns) - 1):
-        cancelled += (coefficients[t + 1] * sizes[NORM, t]) ** 2
+        cancelled += (coefficients[t + 1] * column_stats[NORM, t]) ** 2
     return cancelled
 
 
-@kernel(INTS, FIGURES_OUT, *[MATRICES] * 5, MATRICES_OUT, MATRIX_OUT, allocates=False)
+@kernel(LAYOUT, STATES, MATRICES, MATRICES, MATRICES, allocates=False)
 def _solve_each(
-    packed: Indices,
-    figures: Any,
-    columns: Array,
-    functions: Array,
-    sizes: Array,
-    function_weights: Array,
-    tables: Array,
-    coefficients: Array,
-    progress: Array,
+    layout: Layout, states: Table, columns: Array, functions: Array, orthonormal_weights: Array
 ) -> bool:
     """Solve each series. Returns whether any is worth refining."""
-    layout, wanted = unpack(packed), False
-    for s, own in enumerate(figures):
-        cancelled = _first_solution(columns[s], functions[s], sizes[s], coefficients[s, 0])
-        progress[s, _CANCELLED] = cancelled
-        error = EPSILON * math.sqrt(cancelled * own.inflation / max(own.rank, 1))
-        noise, first = math.sqrt(own.least_rss / own.n), coefficients[s, :1]
-        if (
-            own.n * (layout.size - 1) <= _ALWAYS_REFINED
-            or own.least_rss < SOUND_RSS * cancelled
-            or _lacks_digits(layout, tables[s], first, function_weights[s], error, noise)
-        ):
-            progress[s, _MOVED], wanted = math.inf, True
+    wanted = False
+    for s in range(len(states)):
+        state = states[s]
+        state.cancelled = _first_solution(
+            columns[s], functions[s], state.column_stats, state.exact[0]
+        )
+        cheap = state.n * (layout.size - 1) <= _ALWAYS_REFINED
+        close = state.least_rss < SOUND_RSS * state.cancelled
+        if cheap or close or _lacks_digits(layout, state, orthonormal_weights[s]):
+            state.moved, wanted = math.inf, True
     return wanted
 
 
-@kernel(LAYOUT, MATRIX, MATRIX, MATRIX, FLOAT, FLOAT)
-def _lacks_digits(
-    layout: Layout,
-    tables: Array,
-    coefficients: Array,
-    function_weights: Array,
-    error: float,
-    noise: float,
-) -> bool:
-    """Whether an `error` along each orthonormal function matters to some weight, beside its own
-    size and what the `noise` of the data does to it."""
+@kernel(LAYOUT, STATE, MATRIX)
+def _lacks_digits(layout: Layout, state: State, orthonormal_weights: Array) -> bool:
+    """Whether the first solution's error matters to a weight, beside its size and its noise."""
     weights, squares = matrix(1, layout.size), vector(layout.size)
-    convert_into(layout, tables[HIGH], coefficients, weights)
-    for function in function_weights:
+    convert_into(layout, state.tables[HIGH], state.exact[:1], weights)
+    for function in orthonormal_weights:
         for t in range(layout.size):
             squares[t] += function[t] * function[t]
+    error = EPSILON * math.sqrt(state.cancelled * state.inflation / max(state.factor_rank, 1))
+    noise = math.sqrt(state.least_rss / state.n)
     for t in range(layout.size):
         reach = math.sqrt(squares[t])
         if error * reach > _TOLERATED * max(abs(weights[0, t]), reach * noise):
@@ -220,25 +187,23 @@ def _lacks_digits(
     return False
 
 
-@kernel(FIGURES_OUT, *[MATRICES] * 3, FLOAT, MATRICES_OUT, MATRIX_OUT, allocates=False)
-def _solve_close_fits(
-    figures: Any,
-    columns: Array,
-    functions: Array,
-    sizes: Array,
-    sound: float,
-    coefficients: Array,
-    progress: Array,
-) -> bool:
+@kernel(STATES, MATRICES, MATRICES, FLOAT, allocates=False)
+def _solve_close_fits(states: Table, columns: Array, functions: Array, sound: float) -> bool:
     """Solve the series whose RSS may be under the `sound` share of what it was subtracted from.
     Returns whether any is."""
     wanted = False
-    for s, own in enumerate(figures):
+    for s in range(len(states)):
+        state = states[s]
         # No fit can cancel by more than its inflation.
-        if not own.least_rss >= sound * (1.0 + own.inflation) * sizes[s, NORM, -1] ** 2:
-            cancelled = _first_solution(columns[s], functions[s], sizes[s], coefficients[s, 0])
-            if own.least_rss < sound * cancelled:
-                progress[s, _CANCELLED], progress[s, _MOVED], wanted = cancelled, math.inf, True
+        if (
+            not state.least_rss
+            >= sound * (1.0 + state.inflation) * state.column_stats[NORM, -1] ** 2
+        ):
+            state.cancelled = _first_solution(
+                columns[s], functions[s], state.column_stats, state.exact[0]
+            )
+            if state.least_rss < sound * state.cancelled:
+                state.moved, wanted = math.inf, True
     return wanted
 
 
@@ -256,19 +221,19 @@ def _expand(
     variables: Array,
     count: int,
     layout: Layout,
-    knots: Array,
+    nodes: Array,
     high: Array,
     low: Array,
     places: Indices,
 ) -> None:
-    """As `evaluation.expand`, in double-double."""
+    """Evaluate the basis functions as `evaluation.expand` does, but in double-double."""
     for b in range(len(layout.first)):
         if layout.variable[b] == NONE:
             for i in range(count):
                 high[b, i] = 1.0
         else:
             parent, x = layout.parent[b], variables[layout.variable[b], :count]
-            _next_function(high[b], low[b], high[parent], low[parent], x, knots[0, b], knots[1, b])
+            _next_function(high[b], low[b], high[parent], low[parent], x, nodes[0, b], nodes[1, b])
         if layout.category[b] != NONE:
             select_levels(variables, count, layout, b, high[b], places)
             select_levels(variables, count, layout, b, low[b], places)
@@ -280,19 +245,20 @@ def _add_products(high: Array, low: Array, a: Array, a_low: Array, b: Array, b_l
         high[i], low[i] = add_product(high[i], low[i], a[i], a_low[i], b[i], b_low[i])
 
 
-@kernel(*ROWS, MATRIX, MATRIX_OUT)
-def _gradient_rows(
-    x: Array,
-    y: Array,
-    weights: Array,
-    layout: Layout,
-    knots: Array,
-    y_unit: float,
-    root_unit: float,
-    coefficients: Array,
-    gradient: Array,
+@kernel(ARRAYS, LAYOUT, STATES, MATRICES_OUT, allocates=False)
+def _gradient_each(rows: Arrays, layout: Layout, states: Table, gradients: Array) -> None:
+    for s in range(len(states)):
+        if states[s].moved:
+            x, y, weights = series_in(rows, s)
+            _add_gradient(x, y, weights, layout, states[s], gradients[s])
+
+
+@kernel(MATRIX, VECTOR, VECTOR, LAYOUT, STATE, MATRIX_OUT)
+def _add_gradient(
+    x: Array, y: Array, weights: Array, layout: Layout, state: State, gradient: Array
 ) -> None:
     """Add up weight · residual · function for each basis function, and the RSS."""
+    coefficients, nodes, y_unit, root_unit = state.exact, state.nodes, state.y_unit, state.root_unit
     blocks, width = len(layout.first), min(len(y), _LANES)
     variables, places = matrix(x.shape[1], width), new_places(layout, width)
     high, low = matrix(blocks + 1, width), matrix(blocks + 1, width)
@@ -300,7 +266,7 @@ def _gradient_rows(
     for start in range(0, len(y), width):
         count = min(width, len(y) - start)
         transpose(x[start : start + count], variables)
-        _expand(variables, count, layout, knots, high, low, places)
+        _expand(variables, count, layout, nodes, high, low, places)
         e, e_low, given = high[blocks], low[blocks], y[start:]
         for i in range(count):
             e[i], e_low[i] = given[i] * y_unit, 0.0
@@ -335,93 +301,51 @@ def _gradient_rows(
             gradient[1, t] += error + sums_low[b, i]
 
 
-@kernel(*SERIES_ROWS, FLOAT, FLOAT, MATRICES, MATRIX, MATRICES_OUT, allocates=False)
-def _gradient_each(
-    x: Array,
-    y: Array,
-    weights: Array,
-    edges: Indices,
-    packed: Indices,
-    knots: Array,
-    y_unit: float,
-    root_unit: float,
-    coefficients: Array,
-    progress: Array,
-    gradients: Array,
-) -> None:
-    layout = unpack(packed)
-    for s in range(len(gradients)):
-        if progress[s, _MOVED]:
-            a, b, fit = edges[s], edges[s + 1], (coefficients[s], gradients[s])
-            _gradient_rows(x[a:b], y[a:b], weights[a:b], layout, knots[s], y_unit, root_unit, *fit)
-
-
-@kernel(FIGURES_OUT, MATRICES, BOOL, MATRICES, MATRICES_OUT, MATRIX_OUT)
-def _correct_each(
-    figures: Any,
-    functions: Array,
-    centred: bool,
-    gradients: Array,
-    coefficients: Array,
-    progress: Array,
-) -> bool:
+@kernel(LAYOUT, STATES, MATRICES, MATRICES)
+def _correct_each(layout: Layout, states: Table, functions: Array, gradients: Array) -> bool:
     """Take one Newton step for each series that is not done. Returns whether any needs another.
 
     A series is done when another step would be lost in the noise, or would gain too little.
     """
-    size, unsettled = coefficients.shape[2], False
-    work = matrix(2, size)
-    for s, own in enumerate(figures):
-        if not progress[s, _MOVED]:
+    size, unsettled = layout.size, False
+    rounded, step = vector(size), vector(size)
+    for s in range(len(states)):
+        state, gain = states[s], 0.0
+        if not state.moved:
             continue
-        gain = _step(gradients[s], functions[s], coefficients[s], work[0], work[1])
+        for t in range(size):
+            rounded[t], step[t] = gradients[s, 0, t] + gradients[s, 1, t], 0.0
+        for j in range(functions.shape[1]):
+            along = dot(rounded, functions[s, j])
+            add_multiple(step, along, functions[s, j])
+            gain += along * along
+        for t in range(size):
+            high, error = exact_sum(state.exact[0, t], step[t])
+            state.exact[0, t], state.exact[1, t] = exact_sum(high, error + state.exact[1, t])
+
         rss, moved = max(gradients[s, 0, size] + gradients[s, 1, size] - gain, 0.0), math.sqrt(gain)
-        cancelled = progress[s, _CANCELLED] + own.weight * coefficients[s, 0, 0] ** 2
-        least = DOUBLE_DOUBLE_NOISE * math.sqrt(cancelled)
-        noise = EPSILON * math.sqrt(rss / own.n) if rss > gain else 0.0
-        slowed = moved > 0.5 * progress[s, _MOVED]
-        settled = 16.0 * own.relative_error * moved <= noise or moved <= least or slowed
-        exact = not rss > least * least or own.n <= own.rank + centred
-        own.least_rss, own.refined = 0.0 if exact else rss, True
-        progress[s, _MOVED], unsettled = 0.0 if settled else moved, unsettled or not settled
+        least = DOUBLE_DOUBLE_NOISE * math.sqrt(
+            state.cancelled + state.weight * state.exact[0, 0] ** 2
+        )
+        noise = EPSILON * math.sqrt(rss / state.n) if rss > gain else 0.0
+        lost = 16.0 * state.relative_error * moved <= noise or moved <= least
+        state.moved = 0.0 if lost or moved > 0.5 * state.moved else moved
+        inexact = rss > least * least and state.n > state.factor_rank + layout.centred
+        state.least_rss, state.refined = rss if inexact else 0.0, True
+        unsettled |= state.moved != 0.0
     return unsettled
 
 
-@subroutine()
-def _step(
-    gradient: Array, functions: Array, coefficients: Array, rounded: Array, step: Array
-) -> float:
-    """Add Newton's step to the coefficients. Returns how much it takes from the RSS."""
-    gain = 0.0
-    for t in range(len(step)):
-        rounded[t], step[t] = gradient[0, t] + gradient[1, t], 0.0
-    for j in range(len(functions)):
-        along = dot(rounded, functions[j])
-        add_multiple(step, along, functions[j])
-        gain += along * along
-    for t in range(len(step)):
-        high, error = exact_sum(coefficients[0, t], step[t])
-        coefficients[0, t], coefficients[1, t] = exact_sum(high, error + coefficients[1, t])
-    return gain
-
-
-@kernel(INTS, FIGURES_OUT, *[MATRICES] * 3, MATRIX_OUT, MATRIX_OUT, VECTOR_OUT, allocates=False)
-def _round_each(
-    packed: Indices,
-    figures: Any,
-    tables: Array,
-    sizes: Array,
-    exact: Array,
-    weights: Array,
-    coefficients: Array,
-    rss: Array,
-) -> None:
-    """Write `Estimates`. The `exact` coefficients become weights before they are rounded."""
-    layout = unpack(packed)
-    for s in range(len(rss)):
-        exact_weights(layout, tables[s], exact[s], sizes[s, NORM], weights[s])
-        set_multiple(coefficients[s], 1.0, exact[s, 0])
-        rss[s] = figures[s].least_rss
+@kernel(LAYOUT, STATES, allocates=False)
+def _round_each(layout: Layout, states: Table) -> None:
+    """Write each solution. Its exact coefficients become weights before they are rounded."""
+    for s in range(len(states)):
+        state = states[s]
+        exact_weights(
+            layout, state.tables, state.exact, state.column_stats[NORM], state.solution[0]
+        )
+        set_multiple(state.solution[1], 1.0, state.exact[0])
+        state.solution_rss = state.least_rss
 
 
 def _generic(count: int) -> Array:
@@ -437,7 +361,7 @@ def null_function(factor: Factor) -> Array:
     slopes[:] = _generic(factor.count) / np.where(norms > 1e-150, norms, 1.0)
     slopes[factor.pivots] = 0.0
     noise = 10.0 * float((slopes * (norms > 0.0)) @ factor.noise)
-    slopes -= slopes @ factor.columns[:-1] @ factor.functions[1:, 1:]
+    slopes -= slopes @ factor.columns[:-1] @ factor.orthonormal[1:, 1:]
     rounding = min(max(_NEGLIGIBLE, noise), _NEVER_NOISE)
     slopes[(abs(slopes) * norms <= rounding) & (norms > 0.0)] = 0.0
     null[0] = -slopes @ factor.means
@@ -454,7 +378,7 @@ def undetermined(factor: Factor, null: Array) -> Mask:
 
 
 def rank_warning(factor: Factor, dependent: Mask) -> FitWarning:
-    """For a fit with no penalty, about its `undetermined` weights."""
+    """The warning of a fit with no penalty about its `undetermined` weights."""
     unknown = np.flatnonzero(dependent[1:])
     message = (
         f"The data do not determine the weights of {listed(factor.basis.design.names, unknown)}: "

@@ -3,21 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Protocol, TypeVar
+from operator import add
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data, Rows
 from fitwell.models.linear.design import Design
-from fitwell.numerics.jit import INTS, MATRICES, MATRIX, VECTOR
+from fitwell.numerics.jit import INTS, MATRIX, VECTOR, subroutine
 from fitwell.runtime.threads import parallel_map, spans
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]
-SERIES_ROWS = (MATRIX, VECTOR, VECTOR, INTS, INTS, MATRICES)
-"""The types of `Series.arrays`, the packed layout and the knots, which start a pass's kernel."""
+Arrays: TypeAlias = tuple[Array, Array, Array, Indices]
+"""The rows of some series: the design's variables, `y`, the weights (empty if there are none), and
+the edges. Series i has the rows from `edges[i]` up to `edges[i + 1]`."""
+ARRAYS = types.Tuple([MATRIX, VECTOR, VECTOR, INTS])
 
 
 # A piece of this many numbers takes a few milliseconds.
@@ -46,34 +50,27 @@ class Series:
     design: Design
     rows: Readable
     edges: Indices
-    """Series i has the rows from `edges[i]` up to `edges[i + 1]`."""
-    arrays: tuple[Array, Array, Array, Indices] | None
-    """The design's variables, `y`, the weights and the edges, if the rows are read whole."""
+    arrays: Arrays | None
+    """None unless the rows are read whole."""
 
     @staticmethod
     def of(design: Design, rows: Readable, edges: Indices | None = None) -> "Series":
         edges = np.array([0, rows.n]) if edges is None else edges
         if isinstance(rows, Data) and (len(edges) > 2 or is_short(design, len(rows.y))):
-            arrays = design.variables_of(rows), rows.y, or_empty(rows.weights), edges
-            return Series(design, rows, edges, arrays)
+            return Series(design, rows, edges, arrays_of(design, rows, edges))
         return Series(design, rows, edges, None)
 
     def reduce(
-        self,
-        work: Callable[..., T],
-        arguments: tuple[Any, ...],
-        merge: Callable[[T, T], T],
-        width: int,
-        cells: int = 1,
+        self, work: Callable[[Arrays], T], merge: Callable[[T, T], T], width: int, cells: int = 1
     ) -> T:
-        """One pass of `work(x, y, weights, edges, *arguments)`, which summarises each series.
-
-        A long series is given to it piece by piece, as in `over_rows`.
-        """
+        """One pass, in which `work` summarises each series. A long one is cut as in `over_rows`."""
         if self.arrays is not None:
-            return work(*self.arrays, *arguments)
-        on_piece = partial(_on_piece, self.design, work, arguments)
-        return over_rows(self.rows, on_piece, merge, width, cells)
+            return work(self.arrays)
+        return over_rows(self.rows, partial(_on_piece, self.design, work), merge, width, cells)
+
+    def gather(self, work: Callable[[Arrays], T]) -> list[T]:
+        """One pass that keeps the result of each piece, for work that has a value for each row."""
+        return self.reduce(partial(_listed, work), add, self.design.cells + 2)
 
 
 def is_short(design: Design, rows: Any) -> Any:
@@ -81,9 +78,25 @@ def is_short(design: Design, rows: Any) -> Any:
     return rows * design.layout.size <= _SHORT_CELLS
 
 
-def _on_piece(design: Design, work: Callable[..., T], arguments: tuple[Any, ...], data: Data) -> T:
-    x, edges = design.variables_of(data), np.array([0, data.n])
-    return work(x, data.y, or_empty(data.weights), edges, *arguments)
+def arrays_of(design: Design, data: Data, edges: Indices | None = None) -> Arrays:
+    edges = np.array([0, len(data.y)]) if edges is None else edges
+    return design.variables_of(data), data.y, or_empty(data.weights), edges
+
+
+@subroutine(inline="always")
+def series_in(rows: Arrays, series: int) -> tuple[Array, Array, Array]:
+    """The variables, `y` and weights of one series."""
+    x, y, weights, edges = rows
+    start, stop = edges[series], edges[series + 1]
+    return x[start:stop], y[start:stop], weights[start:stop]
+
+
+def _on_piece(design: Design, work: Callable[[Arrays], T], data: Data) -> T:
+    return work(arrays_of(design, data))
+
+
+def _listed(work: Callable[[Arrays], T], rows: Arrays) -> list[T]:
+    return [work(rows)]
 
 
 def pieces_of(edges: Indices, step: int) -> list[tuple[slice, Indices]]:

@@ -11,8 +11,8 @@ from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import InvalidRequest
 from fitwell.limits import Limits
 from fitwell.models.linear.conditioning import (
-    condition_numbers,
-    extreme_norms,
+    leading_norms,
+    measure_norms,
     singular_norms,
     top_eigenvalue,
 )
@@ -21,18 +21,15 @@ from fitwell.models.linear.factor import Estimates, Factor, Factors
 from fitwell.models.linear.factoring import row_gram
 from fitwell.models.linear.least_squares import least_squares, refine_close_fits
 from fitwell.models.linear.passes import Series, gather
-from fitwell.models.linear.selection.choice import PENALTIES, Choice, Chooser, Line
-from fitwell.models.linear.selection.validation import fit_validator
+from fitwell.models.linear.selection.choice import PENALTIES, Choice, Chooser, Line, fit_validator
 from fitwell.models.linear.solvers.continuation import Watch, is_large
 from fitwell.models.linear.solvers.problem import (
     PenalisedProblem,
-    PenalisedProblems,
     TermSettings,
     pose,
-    pose_one,
     term_settings,
 )
-from fitwell.models.linear.solvers.solve import keep_in_bounds, solve_each
+from fitwell.models.linear.solvers.solve import ProblemAt, keep_in_bounds, solve_each
 from fitwell.models.linear.stages import (
     Group,
     LinearFits,
@@ -41,7 +38,6 @@ from fitwell.models.linear.stages import (
     report_dependence,
     run_stages,
 )
-from fitwell.results.fits import pick
 from fitwell.runtime.deadline import checkpoint
 from fitwell.runtime.memory import reserve
 from fitwell.specs.penalised import PenalisedSpec
@@ -62,27 +58,15 @@ class PenalisedFits(LinearFits):
         super().__init__(chunk, spec.kind, design)
         self.l1_ratio = spec.l1_ratio
 
-    def measures(self, series: int | None, statistics: dict[str, Any]) -> dict[str, Any]:
-        outcome = pick(self.columns["outcomes"], series)
-        tau, mu = outcome["tau"], outcome["mu"]
+    def measures(self, series: int | None, answer: dict[str, Any]) -> dict[str, Any]:
+        tau, mu = answer["tau"], answer["mu"]
         if self.kind == "ridge":
             return {"tau": tau}
-        members = {"tau": tau, "mu": mu, "converged": outcome["converged"]}
-        members |= {"iterations": outcome["iterations"], "duality_gap": outcome["gap"]}
+        members = {"tau": tau, "mu": mu, "converged": answer["converged"]}
+        members |= {"iterations": answer["iterations"], "duality_gap": answer["duality_gap"]}
         if self.kind == "elastic-net" and series is not None:
             members["l1_ratio"] = self.l1_ratio or mu / (mu + 2.0 * tau or math.nan)
         return members
-
-    def details(self, series: int) -> dict[str, Any]:
-        outcome, norms = (
-            pick(self.columns["outcomes"], series),
-            self.columns["norms"][series, 0].tolist(),
-        )
-        return {
-            "solver": "coordinate-descent" if outcome["descended"] else "normal-equation",
-            "condition_numbers": condition_numbers(norms, outcome["ridge"]),
-            "model": self.model(series),
-        }
 
 
 class PenalisedPlan:
@@ -120,18 +104,15 @@ class PenalisedPlan:
 
     def _finish(self, group: Group, fits: PenalisedFits) -> None:
         """Solve the series together, unless each has a penalty to choose or a trace to record."""
-        spec = self.spec
-        if not (spec.chooses or "trace" in spec.include):
-            self._fit_at(group, pose(group.factors, self.options), *spec.penalties, fits)
+        spec, factors = self.spec, group.factors
+        pose(factors, self.options)
+        problem_at = partial(PenalisedProblem.at, factors, self.options)
+        if factors.alone is None and not (spec.chooses or "trace" in spec.include):
+            self._fit_at(group, problem_at, *spec.penalties, fits)
             return
-
-        def go_on(index: int) -> None:
-            own = group.take(np.array([index]))
-            self._choose_and_fit(
-                own.positions.item(), own.chunk, pose_one(own.factors.at(0), self.options), fits
-            )
-
-        fits.each_alone(group.positions, range(len(group.positions)), go_on)
+        for index, position in enumerate(group.positions.tolist()):
+            own = position, group.chunk.cut(index, index + 1), problem_at(index)
+            fits.attempt(position, partial(self._choose_and_fit, *own, fits))
 
     def _choose_and_fit(
         self, position: int, chunk: Chunk, problem: PenalisedProblem, fits: PenalisedFits
@@ -162,64 +143,59 @@ class PenalisedPlan:
         mu: float,
         fits: PenalisedFits,
     ) -> None:
-        group = Group.alone(position, chunk, problem.factor)
+        """The fit of one series. Only such a fit can have dependent terms, or a trace."""
+        factor, warnings = problem.factor, fits.warnings[position]
+        if unpenalised := tau == mu == 0.0 or self.options.is_free:
+            what = "rows and at least as many terms, and no penalty"
+            self.limits.require("max_rank", min(factor.n, factor.count), what, "/x")
+            problem = problem.ranked()
         trace = [problem.penalty.at_rest()] if "trace" in self.spec.include else None
         watch = None if trace is None else partial(_record, trace, self.limits)
-        last = self._fit_at(
-            group, PenalisedProblems.of(problem, group.factors), tau, mu, fits, watch
-        )
+        group, factor = Group.alone(position, chunk, problem.posed()), problem.factor
+        self._fit_at(group, lambda _: problem, tau, mu, fits, watch)
+        if unpenalised and factor.rank < factor.count:
+            report_dependence(position, factor, fits)
+        elif self.options.has_factors:
+            warnings[:0] = _dependent_free_terms(problem)
         if trace is not None:
-            fits.extras[position]["trace"] = _trace(problem.factor, trace, last)
+            fits.extras[position]["trace"] = _trace(factor, trace, group.factors.estimates(0))
 
     def _fit_at(
         self,
         group: Group,
-        problems: PenalisedProblems,
+        problem_at: ProblemAt,
         tau: float,
         mu: float,
         fits: PenalisedFits,
         watch: Watch = None,
-    ) -> Estimates:
+    ) -> None:
         """The stages from the solution on."""
-        factor, position = group.factors.alone, group.positions.item(0)
-        unpenalised = tau == mu == 0.0 or problems.options.is_free
-        if not unpenalised:
-            refine_close_fits(group.series, group.factors)
-            estimates, outcomes, continued = solve_each(problems, tau, mu, watch)
+        positions, _, series, factors = group
+        if tau == mu == 0.0 or self.options.is_free:
+            least_squares(series, factors)
+            continued = keep_in_bounds(factors, problem_at, tau, mu, watch)
         else:
-            if factor is not None:
-                what = "rows and at least as many terms, and no penalty"
-                self.limits.require("max_rank", min(factor.n, factor.count), what, "/x")
-                factor = (problem := problems.at(0).ranked()).factor
-                group = group._replace(factors=Factors.of(factor))
-                problems = PenalisedProblems.of(problem, group.factors)
-            free = least_squares(group.series, group.factors)
-            estimates, outcomes, continued = keep_in_bounds(problems, free, tau, mu, watch)
-
-        if factor is not None and outcomes["descended"].item():
-            fits.extras[position]["solver"] = "coordinate-descent"
-        columns, _ = report(group, estimates, 0, self.spec.include, fits)
-        if factor is not None and unpenalised and factor.rank < factor.count:
-            report_dependence(position, factor, fits)
-        elif factor is not None and problems.options.has_factors:
-            fits.warnings[position][:0] = _dependent_free_terms(problems.at(0))
+            refine_close_fits(series, factors)
+            continued = solve_each(factors, problem_at, tau, mu, watch)
+        report(group, 0, self.spec.include, fits)
         for index, solution in continued.items():
-            position = group.positions.item(index)
+            position = positions.item(index)
             fits.extras[position]["solver"] = solution.solver
             if solution.originals is not None:
                 fits.warnings[position][:0] = _copies(self.design.names, solution.originals)
             if not solution.converged:
                 fits.warnings[position].append(_UNFINISHED.copy())
         checkpoint()
-        fits.store(
-            group.positions,
-            columns | {"outcomes": outcomes, "norms": norms_of(problems, tau > 0.0)},
-        )
-        return estimates
+        if factors.alone is None:
+            measure_norms(factors, True)
+        else:
+            factors.records["norms"] = norms_of(problem_at(0), tau > 0.0, factors)
+        fits.store(group)
 
 
 def ready_for_paths(rows: Rows, problem: PenalisedProblem) -> PenalisedProblem:
-    """Grids and held-out errors want the rank and the least RSS, unless those are costly."""
+    """Find the rank and the least RSS, which grids and held-out errors use, unless that is
+    costly."""
     problem = problem if is_large(problem.factor) else problem.ranked()
     refine_close_fits(Series.of(problem.factor.basis.design, rows), Factors.of(problem.factor))
     return problem
@@ -241,18 +217,17 @@ def _choose(spec: PenalisedSpec, rows: Rows, problem: PenalisedProblem, limits: 
     return chooser.on_grid(Line("mu", tau=spec.tau or 0.0, l1_ratio=spec.l1_ratio or 1.0))
 
 
-def norms_of(problems: PenalisedProblems, ridged: bool) -> Array:
-    """The `extreme_norms` of the terms as they are scaled, before any penalty factor."""
-    factor = problems.factors.alone
-    if factor is None or len(factor.pivots) == factor.count:
-        return extreme_norms(problems.factors, problems.scales)
+def norms_of(problem: PenalisedProblem, ridged: bool, posed: Factors) -> list[float]:
+    """The four norms of one series' terms as they are scaled, before any penalty factor."""
+    factor, scales = problem.factor, problem.scales
+    if len(factor.pivots) == factor.count:
+        return leading_norms(posed, np.array([factor.count]))[0]
     if not ridged:
         return singular_norms()
-    problem = problems.at(0)
     if _MOST_EXACT_RANK < factor.rank < factor.count:
-        return singular_norms(_estimated_norm(factor.term_columns[:-1], problem.scales))
+        return singular_norms(_estimated_norm(factor.term_columns[:-1], scales))
     gram = (
-        row_gram(factor.term_columns, problem.scales)
+        row_gram(factor.term_columns, scales)
         if problem.options.has_factors
         else problem.smooth.row_gram
     )
@@ -260,7 +235,7 @@ def norms_of(problems: PenalisedProblems, ridged: bool) -> Array:
 
 
 def _estimated_norm(columns: Array, scales: Array) -> float:
-    """By Lanczos's method on the columns themselves, to about three digits."""
+    """The 2-norm of the scaled columns to about three digits, without forming their Gram matrix."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     def product(vector: Array) -> Array:

@@ -14,10 +14,11 @@ from fitwell.errors import NotConverged
 from fitwell.limits import Limits
 from fitwell.models.iterative import check_loss_scale, listed_outliers
 from fitwell.models.linear.design import Basis
-from fitwell.models.linear.factor import MEAN, Estimates, Factor
+from fitwell.models.linear.factor import Estimates, Factor
 from fitwell.models.linear.least_squares import least_norm
 from fitwell.models.linear.passes import PIECE_CELLS, Mask
 from fitwell.models.linear.solvers.problem import pose_one, term_settings
+from fitwell.models.linear.state import MEAN
 from fitwell.models.linear.uncertainty import Solved, Span
 from fitwell.models.mapped import mapped
 from fitwell.numerics.jit import kernel
@@ -44,23 +45,23 @@ def robust_fit(
         return _within(minimise, factor, height, start.weights[0, 1:], penalty.lower, penalty.upper)
     # The orthonormal functions are the best conditioned parameters that there are.
     ends = np.full(factor.rank, math.inf)
-    found = minimise(factor.functions, np.append(height, factor.columns[-1]), -ends, ends)
+    found = minimise(factor.orthonormal, np.append(height, factor.columns[-1]), -ends, ends)
     # The weights are those of least squares on the fitted values.
-    columns, term_columns, sizes = (
+    columns, term_columns, column_stats = (
         factor.columns.copy(),
         factor.term_columns.copy(),
-        factor.sizes.copy(),
+        factor.column_stats.copy(),
     )
     columns[-1] = term_columns[-1] = found.values[1:]
-    sizes[MEAN, -1] = found.values[0] * factor.functions[0, 0]
+    column_stats[MEAN, -1] = found.values[0] * factor.orthonormal[0, 0]
     fitted = replace(
         factor,
         columns=columns,
         term_columns=term_columns,
-        sizes=sizes,
+        column_stats=column_stats,
         least_rss=found.solution.rss,
     )
-    span = Span.of_one(factor.functions, factor.to_weights(factor.functions), found.values[1:])
+    span = Span.of_one(factor.orthonormal, factor.to_weights(factor.orthonormal), found.values[1:])
     return found.solved(least_norm(fitted), None, span, found.covariance)
 
 
@@ -92,7 +93,7 @@ def _within(
     weights, functions, _ = factor.complete(
         units, units @ factor.term_columns[:-1], with_mean=False
     )
-    weights[0, 0] = functions[0, 0] = factor.functions[0, 0]
+    weights[0, 0] = functions[0, 0] = factor.orthonormal[0, 0]
     found = minimise(functions, np.append(height, start[terms]), lower[terms], upper[terms])
     slopes[0, terms] = found.values[1:]
     fits = factor.complete(slopes, slopes @ factor.term_columns[:-1], with_mean=False)

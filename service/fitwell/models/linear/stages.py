@@ -7,9 +7,9 @@ and into the same columns.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable
-from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,14 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Rows
 from fitwell.errors import DegenerateData, FitwellError
 from fitwell.inference.document import ALWAYS_COVARIANCE, model_document
-from fitwell.inference.statistics import STATISTICS, STATISTICS_OUT, measure_fit
+from fitwell.inference.statistics import measure_fit
 from fitwell.limits import Limits
 from fitwell.models.kind import Footprint
+from fitwell.models.linear.conditioning import condition_numbers
 from fitwell.models.linear.curve import LinearCurve
 from fitwell.models.linear.design import Design, design_for, listed
+from fitwell.models.linear.design.layout import LAYOUT, Layout
 from fitwell.models.linear.factor import (
-    FIGURES_OUT,
-    NORM,
-    REACH,
     Estimates,
     Factor,
     Factors,
@@ -34,29 +33,22 @@ from fitwell.models.linear.factor import (
     to_data_units,
 )
 from fitwell.models.linear.factoring import (
-    about_mean,
     choose_bases,
     factor_rows,
     factor_series,
     finish_factor,
     flagged_series,
     is_wide_design,
+    with_spanned_constant,
 )
-from fitwell.models.linear.influence import by_row, residuals_of
+from fitwell.models.linear.influence import residuals_of
 from fitwell.models.linear.least_squares import null_function, rank_warning, undetermined
 from fitwell.models.linear.passes import WAVE_CELLS, Mask, Series, is_short
-from fitwell.numerics.jit import (
-    FLOAT,
-    INT,
-    MATRICES,
-    MATRIX,
-    MATRIX_OUT,
-    VECTOR,
-    VECTOR_OUT,
-    kernel,
-)
+from fitwell.models.linear.state import NORM, REACH, STATES, formats_of
+from fitwell.numerics.jit import FLOAT, INT, kernel
 from fitwell.numerics.ranges import all_finite
-from fitwell.numerics.vectors import EPSILON
+from fitwell.numerics.tables import Table
+from fitwell.numerics.vectors import EPSILON, largest, set_multiple
 from fitwell.results.fits import Fits, pick
 from fitwell.runtime.deadline import checkpoint
 from fitwell.specs.results import FitWarning
@@ -76,7 +68,8 @@ _NUMBERS_PER_TERM = 10
 
 
 def footprint(spec: Any, rows: Rows, limits: Limits, degree: int | None = None) -> Footprint:
-    """Refuses a fit that is past the limits. `degree` overrides the spec's."""
+    """The size by which a server admits a fit. It refuses one that is past the limits. `degree`
+    overrides the spec's."""
     design, n = design_for(spec, rows, limits, degree), rows.n
     limits.require("max_cells", n * design.cells, "rows × terms", design.pointer)
     count, size = design.count, design.count + 2
@@ -101,10 +94,10 @@ class Group(NamedTuple):
     factors: Factors
 
     @staticmethod
-    def alone(position: int, chunk: Chunk, factor: Factor) -> "Group":
+    def alone(position: int, chunk: Chunk, factors: Factors) -> "Group":
         """The group of a chunk of one series, whose factor was made by itself."""
-        series = Series.of(factor.basis.design, chunk.rows, chunk.edges)
-        return Group(np.array([position]), chunk, series, Factors.of(factor))
+        series = Series.of(factors.design, chunk.rows, chunk.edges)
+        return Group(np.array([position]), chunk, series, factors)
 
     def take(self, indices: Indices) -> "Group":
         if len(indices) == len(self.positions):
@@ -114,112 +107,117 @@ class Group(NamedTuple):
         series = Series.of(self.series.design, chunk.rows, chunk.edges)
         return Group(self.positions[indices], chunk, series, self.factors.take(indices))
 
+    def split(
+        self,
+        flagged: Mask,
+        fits: "LinearFits",
+        alone: Callable[[int], None],
+        together: Callable[["Group"], None],
+    ) -> None:
+        """Go on `alone` with the index of each flagged series, and `together` with the others."""
+        for index in np.flatnonzero(flagged).tolist():
+            fits.attempt(self.positions.item(index), partial(alone, index))
+        if not flagged.all():
+            together(self.take(np.flatnonzero(~flagged)))
+
 
 class LinearFits(Fits):
-    """The columns that every linear fit has. Its kind adds others to `columns`."""
+    """Linear fits as columns: the records of `Answer`, and any arrays that the spec asks for."""
 
     def __init__(self, chunk: Chunk, kind: str, design: Design) -> None:
         super().__init__(chunk)
         self.kind, self.design = kind, design
         self.columns: dict[str, Any] = {}
-        self.spanning_constant: set[int] = set()
-        """The series without an intercept whose terms span a constant, so that R² is centred."""
         self.null_functions: dict[int, Array] = {}
         """That of each series whose terms are dependent: see `LinearCurve.null`."""
 
-    def store(self, positions: Indices, columns: dict[str, Any]) -> None:
+    def store(self, group: Group, **columns: Array) -> None:
         """Write the rows of a group. The arrays of a whole chunk become the columns themselves."""
-        if len(positions) == self.count:
-            self.columns |= columns
+        columns["answers"] = formats_of(self.design)[1].copy_from(group.factors.states)
+        if len(group.positions) == self.count:
+            self.columns = columns
             return
         for name, values in columns.items():
             if name not in self.columns:
                 self.columns[name] = np.zeros((self.count, *values.shape[1:]), values.dtype)
-            self.columns[name][positions] = values
+            self.columns[name][group.positions] = values
 
     def store_by_row(self, group: Group, name: str, values: Array) -> None:
-        for position, (a, b) in zip(
-            group.positions.tolist(), pairwise(group.chunk.edges.tolist()), strict=True
-        ):
-            self.extras[position][name] = values[a:b]
+        edges = group.chunk.edges.tolist()
+        for index, position in enumerate(group.positions.tolist()):
+            self.extras[position][name] = values[edges[index] : edges[index + 1]]
 
-    def each_alone(
-        self, positions: Indices, indices: Iterable[int], work: Callable[[int], None]
-    ) -> None:
-        """Do the `work` of each of these series of a group, so that its failure is only its own."""
-        for index in indices:
-            checkpoint()
-            try:
-                work(index)
-            except FitwellError as error:
-                self.fail(positions.item(index), error)
+    def attempt(self, position: int, work: Callable[[], None]) -> None:
+        """Do the work of one series, so that its failure is only its own."""
+        checkpoint()
+        try:
+            work()
+        except FitwellError as error:
+            self.fail(position, error)
 
     def summary(self, series: int | None) -> dict[str, Any]:
-        weights, numbers = self.columns["weights"], pick(self.columns["statistics"], series)
-        return {
+        answer = pick(self.columns["answers"], series)
+        weights = answer["weights"].T
+        members = {
             "kind": self.kind,
-            "intercept": weights[:, 0] if series is None else weights.item(series, 0),
-            "weights": weights[:, 1:].T if series is None else weights[series, 1:],
+            "intercept": weights[0] if series is None else weights.item(0),
+            "weights": weights[1:],
             "terms": self.design.names,
-            "n": numbers["n"],
-            "rss": numbers["rss"],
-            "mse": numbers["mse"],
-            "rmse": numbers["rmse"],
-            "r2": numbers["r2"],
+            "n": answer["n"],
+            "rss": answer["rss"],
+            "mse": answer["mse"],
+            "rmse": answer["rmse"],
+            "r2": answer["r2"],
             "model": {"centered": self.design.intercept},
-        } | self.measures(series, numbers)
+        }
+        return members | self.measures(series, answer)
 
     @abstractmethod
-    def measures(self, series: int | None, statistics: dict[str, Any]) -> dict[str, Any]:
+    def measures(self, series: int | None, answer: dict[str, Any]) -> dict[str, Any]:
         """What the kind adds to the summary."""
 
-    def model(
-        self,
-        series: int,
-        spread: Array | None = None,
-        curve_deviation: float = math.nan,
-        deviation: float = math.nan,
-        dof: int | None = 0,
-    ) -> dict[str, Any]:
-        """The `model` document. The arguments after `series` give it intervals."""
-        columns, features = self.columns, len(self.feature_names)
-        own = columns["knots"][series], columns["coefficients"][series]
-        curve = LinearCurve(
-            self.design, *own, spread, curve_deviation, self.null_functions.get(series)
-        )
-        return model_document(
-            self.kind,
-            self.feature_names,
-            columns["extent"][series, 0, :features],
-            columns["extent"][series, 1, :features],
-            curve.document(),
-            centered=self.design.intercept or series in self.spanning_constant,
-            deviation=deviation,
-            dof=dof,
-            weighted_by=self.weighted_by,
-        )
+    def details(self, series: int) -> dict[str, Any]:
+        """A series that went on alone names its solver in `extras`, which overrides this one."""
+        answer, features = self.columns["answers"][series], len(self.feature_names)
+        curve = LinearCurve(self.design, answer["nodes"], answer["coefficients"])
+        curve.null, ranges, dof = self.null_functions.get(series), answer["ranges"], answer["t_dof"]
+        if "spread" in self.columns:
+            curve.spread = self.columns["spread"][series]
+            curve.deviation = float(answer["spread_deviation"])
+        return {
+            "solver": "coordinate-descent" if answer["descended"] else "normal-equation",
+            "condition_numbers": condition_numbers(answer["norms"].tolist()[0], answer["ridge"]),
+            "model": model_document(
+                self.kind,
+                self.feature_names,
+                ranges[0, :features],
+                ranges[1, :features],
+                curve.document(),
+                centered=bool(answer["centered"]),
+                deviation=float(answer["deviation"]),
+                dof=None if dof == math.inf else int(dof),
+                weighted_by=self.weighted_by,
+            ),
+        }
 
 
-Finish: TypeAlias = Callable[[Group, Any], None]
-"""Takes a group from its factors to its rows of the fits."""
-
-
-def run_stages(chunk: Chunk, positions: Indices, fits: LinearFits, finish: Finish) -> None:
-    """Factor the series, and `finish` each group of them."""
+def run_stages(
+    chunk: Chunk, positions: Indices, fits: LinearFits, finish: Callable[[Group, Any], None]
+) -> None:
+    """Factor the series, and let `finish` take each group of them on to its rows of the fits."""
     design = fits.design
     if len(positions) > 1:
         shared = is_short(design, chunk.sizes) & ~is_wide_design(design, chunk.sizes)
-        if not shared.all():
-            fits.each_alone(
-                positions,
-                np.flatnonzero(~shared),
-                lambda i: run_stages(chunk.cut(i, i + 1), positions[i : i + 1], fits, finish),
-            )
+        if not shared.all():  # long series are read in pieces, and wide ones have no Gram matrix
+            for index in np.flatnonzero(~shared).tolist():
+                own = chunk.cut(index, index + 1), positions[index : index + 1]
+                fits.attempt(positions.item(index), partial(run_stages, *own, fits, finish))
             if len(others := np.flatnonzero(shared)):
                 run_stages(chunk.take(others), positions[others], fits, finish)
             return
     elif is_wide_design(design, chunk.edges.item(1)):
-        finish(Group.alone(positions.item(), chunk, factor_rows(chunk.rows, design)), fits)
+        factors = Factors.of(factor_rows(chunk.rows, design))
+        finish(Group.alone(positions.item(), chunk, factors), fits)
         return
 
     series = Series.of(design, chunk.rows, chunk.edges)
@@ -231,97 +229,61 @@ def run_stages(chunk: Chunk, positions: Indices, fits: LinearFits, finish: Finis
 
     def go_on(index: int) -> None:
         own = chunk.cut(index, index + 1)
-        finish(
-            Group.alone(positions.item(index), own, finish_factor(own.rows, factors, index)), fits
-        )
+        factor = finish_factor(own.rows, factors, index)
+        finish(Group.alone(positions.item(index), own, Factors.of(factor)), fits)
 
-    flagged = flagged_series(factors)
-    fits.each_alone(positions, np.flatnonzero(flagged), go_on)
-    if not flagged.all():
-        finish(group.take(np.flatnonzero(~flagged)), fits)
+    group.split(flagged_series(factors), fits, go_on, lambda others: finish(others, fits))
 
 
 def report(
-    group: Group, estimates: Estimates, parameters: int, include: Collection[str], fits: LinearFits
-) -> tuple[dict[str, Any], Factors]:
-    """The columns that every linear fit has, in the data's units, and the factors about which R² is
-    taken: see `about_mean`. The fits gain their warnings and residuals.
+    group: Group, parameters: int, include: Collection[str], fits: LinearFits
+) -> Factor | None:
+    """Write each solution in the data's units, with its warnings and its residuals.
+
+    Where the terms of one series span a constant without an intercept, R² is about the mean. This
+    then returns the factor that has an intercept.
     """
-    positions, chunk, series, factors = group
-    bases, baseline = factors.bases, factors
+    (positions, chunk, series, factors), baseline = group, None
     if (factor := factors.alone) is not None:
-        fits.extras[positions.item()].setdefault("solver", factor.route)
-        if (centred := about_mean(chunk.rows, factor)) is not factor:
-            baseline = Factors.of(centred)
-            fits.spanning_constant.add(positions.item())
-    weights, coefficients = np.empty(estimates.weights.shape), np.empty(estimates.weights.shape)
-    statistics, errors = np.empty(len(positions), STATISTICS), np.zeros(len(positions))
-    known = factors.figures, factors.sizes, baseline.sizes, factors.term_sizes
-    units = bases.y_unit, bases.root_unit
-    if _report_each(
-        *known, *units, parameters, *estimates, weights, coefficients, statistics, errors
-    ):
-        for index in np.flatnonzero(errors).tolist():
-            _require_finite(statistics["mse"][index], errors[index], coefficients[index])
-            own = factors.at(index), estimates.take(slice(index, index + 1)), errors.item(index)
+        if not factors.records["descended"].item():
+            fits.extras[positions.item()]["solver"] = factor.route
+        baseline = with_spanned_constant(chunk.rows, factor)
+    y_norm = math.nan if baseline is None else baseline.y_norm
+    if _report_each(factors.design.layout.record, factors.states, parameters, y_norm):
+        for index in np.flatnonzero(factors.records["rounding"]).tolist():
+            state = factors.records[index]
+            _require_finite(state["mse"], state["rounding"], state["coefficients"])
+            own = factors.at(index), factors.estimates(index), float(state["rounding"])
             fits.warnings[positions.item(index)] += _rounding_warnings(*own)
     if absent := chunk.rows.absent_references:
         moved = list(filter(series.design.compares_with_first_level, absent))
         for position in positions.tolist() if moved else ():
             fits.warnings[position].append(_reference_level(moved))
     if "residuals" in include:
-        residuals = by_row(series, residuals_of, bases, estimates.coefficients)
-        fits.store_by_row(group, "residuals", residuals / bases.y_unit)
-    columns = {"weights": weights, "coefficients": coefficients, "statistics": statistics}
-    return columns | {"knots": bases.knots, "extent": factors.extent}, baseline
+        residuals = series.gather(partial(residuals_of, factors.design.layout, factors.states))
+        unit = factors.records["y_unit"][0]
+        fits.store_by_row(group, "residuals", np.concatenate(residuals) / unit)
+    return baseline
 
 
-@kernel(
-    FIGURES_OUT,
-    *[MATRICES] * 3,
-    FLOAT,
-    FLOAT,
-    INT,
-    MATRIX,
-    MATRIX,
-    VECTOR,
-    MATRIX_OUT,
-    MATRIX_OUT,
-    STATISTICS_OUT,
-    VECTOR_OUT,
-    allocates=False,
-)
-def _report_each(
-    figures: Any,
-    sizes: Array,
-    baseline_sizes: Array,
-    term_sizes: Array,
-    y_unit: float,
-    root_unit: float,
-    parameters: int,
-    weights: Array,
-    coefficients: Array,
-    rss: Array,
-    data_weights: Array,
-    data_coefficients: Array,
-    statistics: Any,
-    errors: Array,
-) -> bool:
-    """Convert each fit to the data's units. Where float64 does not hold it well, `errors` gets the
-    rounding error of evaluating its weights. Returns whether there is any such fit."""
-    y_exponent, flagged = exponent_of(y_unit), False
-    for s, own in enumerate(figures):
-        out = statistics[s]
-        measure_fit(out, own.n, parameters, rss[s], baseline_sizes[s, NORM, -1] ** 2, own.weight)
-        out.rss = rescale(out.rss, 2.0 * (y_exponent + exponent_of(root_unit)))
-        out.mse, out.rmse = rescale(out.mse, 2.0 * y_exponent), rescale(out.rmse, y_exponent)
-        error = to_data_units(weights[s : s + 1], term_sizes[s], y_unit, data_weights[s : s + 1])
-        error += 0.0 * out.mse  # so that the error is NaN if anything has overflowed
-        for t in range(coefficients.shape[1]):
-            data_coefficients[s, t] = coefficients[s, t] / y_unit
-            error += 0.0 * data_coefficients[s, t]
-        if not error <= _REPRODUCED * sizes[s, NORM, -1] / math.sqrt(own.weight):
-            errors[s], flagged = error, True
+@kernel(LAYOUT, STATES, INT, FLOAT, allocates=False)
+def _report_each(layout: Layout, states: Table, parameters: int, centred_norm: float) -> bool:
+    """Returns whether float64 holds any of the fits poorly. `centred_norm` is that of y about its
+    mean, if the terms span a constant of their own, and otherwise NaN."""
+    spanning, flagged = not math.isnan(centred_norm), False
+    for s in range(len(states)):
+        state = states[s]
+        y_norm, exponent = state.column_stats[NORM, -1], exponent_of(state.y_unit)
+        total = (centred_norm if spanning else y_norm) ** 2
+        state.centered, state.deviation = layout.centred or spanning, math.nan
+        measure_fit(state, state.n, parameters, state.solution_rss, total, state.weight)
+        state.rss = rescale(state.rss, 2.0 * (exponent + exponent_of(state.root_unit)))
+        state.mse, state.rmse = rescale(state.mse, 2.0 * exponent), rescale(state.rmse, exponent)
+        error = to_data_units(state.solution[0], state.term_stats, state.y_unit, state.weights)
+        set_multiple(state.coefficients, 1.0 / state.y_unit, state.solution[1])
+        error += 0.0 * (state.mse + largest(state.coefficients))  # NaN if one has overflowed
+        if not error <= _REPRODUCED * y_norm / math.sqrt(state.weight):
+            state.rounding, flagged = error, True
     return flagged
 
 
@@ -373,8 +335,8 @@ def _rounding_warnings(factor: Factor, fits: Estimates, error: float) -> list[Fi
             "dependent that the last digits of the data decide their weights, which cancel. "
             "Remove one of them, or fit ridge."
         )
-    elif error > _ROUNDING * abs(factor.extent[:, -3]).max() * factor.basis.y_unit:
-        worst = (abs(fits.weights[0, 1:]) * factor.term_sizes[REACH]).argmax()
+    elif error > _ROUNDING * abs(factor.ranges[:, -3]).max() * factor.basis.y_unit:
+        worst = (abs(fits.weights[0, 1:]) * factor.term_stats[REACH]).argmax()
         message = (
             f"The weights, above all that of `{names[worst]}`, cannot reproduce the fit in "
             "float64: their terms cancel or leave its range. Send `model` to /v1/predict, which "

@@ -5,8 +5,8 @@ the square root of the row's weight. A Gram matrix has the entries [i, j ≤ i].
 rows themselves while they are fewer than the columns, and otherwise the triangle of their QR
 factorisation.
 
-The `extent` of the rows has the least (row 0) and greatest (row 1) of each variable, of y and of
-the weights. Row 0 ends with the sum of the logarithms of the weights.
+`ranges` holds the least (row 0) and greatest (row 1) of each variable, of y and of the weights. Row
+0 ends with the sum of the logarithms of the weights.
 """
 
 import math
@@ -17,8 +17,7 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.data import Data
-from fitwell.models.linear.design import Bases, Basis
-from fitwell.models.linear.design.basis import ROWS
+from fitwell.models.linear.design import Basis
 from fitwell.models.linear.design.evaluation import (
     BLOCK,
     PLACES,
@@ -27,8 +26,9 @@ from fitwell.models.linear.design.evaluation import (
     scatter,
     transpose,
 )
-from fitwell.models.linear.design.layout import NONE, Layout, unpack
-from fitwell.models.linear.passes import SERIES_ROWS, Readable, over_rows
+from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout
+from fitwell.models.linear.passes import ARRAYS, Arrays, Readable, arrays_of, over_rows
+from fitwell.models.linear.state import STATE, STATES, State, state_with
 from fitwell.numerics.gram import add_gram
 from fitwell.numerics.jit import (
     BOOL,
@@ -46,6 +46,7 @@ from fitwell.numerics.jit import (
 )
 from fitwell.numerics.qr import update_qr
 from fitwell.numerics.simd import LANES, greater
+from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import add_multiple, dot, extent, matrix, set_multiple, vector
 
 # A Gram matrix gives an RSS by subtraction, which keeps 10 digits down to this share of the parts.
@@ -57,7 +58,7 @@ class Grams(NamedTuple):
 
     matrix: Array
     origin: Array
-    extent: Array
+    ranges: Array
 
 
 class Stack(NamedTuple):
@@ -65,19 +66,19 @@ class Stack(NamedTuple):
 
     matrix: Array
     origin: Array
-    extent: Array
+    ranges: Array
 
 
-def grams_of(
-    x: Array, y: Array, weights: Array, edges: Indices, bases: Bases, centred: bool
-) -> Grams:
+def grams_of(layout: Layout, states: Table, centred: bool, rows: Arrays) -> Grams:
     """The Gram matrix of each series, about its mean if `centred` and otherwise about zero."""
-    design, count = bases.design, len(edges) - 1
-    size, extent = design.layout.size + 1, np.empty((count, 2, x.shape[1] + 3))
-    grams = Grams(np.zeros((count, size, size)), np.zeros((count, size)), extent)
-    units = bases.y_unit, bases.root_unit
-    _gram_each(x, y, weights, edges, design.packed_layout, bases.knots, *units, centred, *grams)
-    return grams
+    count, size = len(states[0]), layout.size + 1
+    grams = (
+        np.zeros((count, size, size)),
+        np.zeros((count, size)),
+        np.empty((count, 2, rows[0].shape[1] + 3)),
+    )
+    _gram_each(rows, layout.record, states, centred, *grams)
+    return Grams(*grams)
 
 
 @np.errstate(all="ignore")
@@ -90,10 +91,10 @@ def merge_grams(a: Grams, b: Grams) -> Grams:
     move_origin(gram[0], a.origin[0], origin[0])
     move_origin(other[0], b.origin[0], origin[0])
     gram += other
-    extent = np.maximum(a.extent, b.extent)
-    extent[0, 0] = np.minimum(a.extent[0, 0], b.extent[0, 0])
-    extent[0, 0, -1] = a.extent[0, 0, -1] + b.extent[0, 0, -1]
-    return Grams(gram, origin, extent)
+    ranges = np.maximum(a.ranges, b.ranges)
+    ranges[0, 0] = np.minimum(a.ranges[0, 0], b.ranges[0, 0])
+    ranges[0, 0, -1] = a.ranges[0, 0, -1] + b.ranges[0, 0, -1]
+    return Grams(gram, origin, ranges)
 
 
 def rss_from(grams: Grams, coefficients: Array) -> Array | None:
@@ -126,7 +127,8 @@ def _stack_of(basis: Basis, origin: Array, follow: bool, data: Data) -> Stack:
     # NumPy allocates huge pages, which a large stack fills much faster than a kernel's own.
     size = len(origin)
     stack = np.zeros((size, size)) if data.n >= size else np.empty((size, data.n))
-    return Stack(stack, origin, stack_rows(*basis.arguments(data), origin, follow, stack))
+    rows, layout = arrays_of(basis.design, data), basis.design.layout.record
+    return Stack(stack, origin, _stack_rows(rows, layout, state_with(basis), origin, follow, stack))
 
 
 def _merge_stacks(a: Array, b: Array) -> Array:
@@ -147,7 +149,7 @@ def _widen(ranges: Array, column: int, values: Array) -> None:
 
 @subroutine()
 def _clear(ranges: Array) -> None:
-    """Make this the extent of no rows."""
+    """Make these the ranges of no rows."""
     for column in range(ranges.shape[1] - 1):
         ranges[0, column], ranges[1, column] = math.inf, -math.inf
     ranges[0, -1] = ranges[1, -1] = 0.0
@@ -165,20 +167,22 @@ def _log_sum(weights: Array) -> float:
     return total + math.log(running)
 
 
-@kernel(*ROWS, MATRIX_OUT, PLACES, MATRIX_OUT)
+@kernel(ARRAYS, INT, INT, LAYOUT, STATE, MATRIX_OUT, PLACES, MATRIX_OUT)
 def _load(
-    x: Array,
-    y: Array,
-    weights: Array,
+    rows: Arrays,
+    start: int,
+    stop: int,
     layout: Layout,
-    knots: Array,
-    y_unit: float,
-    root_unit: float,
+    state: State,
     values: Array,
     places: Indices,
     ranges: Array,
 ) -> None:
-    """Fill `values` with the roots of the weights, the other blocks and y."""
+    """Fill `values` with the roots of these rows' weights, their other blocks and y."""
+    x = rows[0][start:stop]
+    y = rows[1][start:stop]
+    weights = rows[2][start:stop]
+    nodes = state.nodes
     count, variables = x.shape
     raw = values[1:] if layout.plane else np.empty((variables, count))
     transpose(x, raw)
@@ -187,18 +191,18 @@ def _load(
     if layout.plane:
         values[0, :count] = 1.0
         for block in range(1, variables + 1):
-            row, node, scale = values[block], knots[0, block], knots[1, block]
+            row, node, scale = values[block], nodes[0, block], nodes[1, block]
             for i in range(count if node != 0.0 or scale != 1.0 else 0):
                 row[i] = (row[i] - node) * scale
     else:
-        expand(raw, count, layout, knots, values, places)
+        expand(raw, count, layout, nodes, values, places)
     _widen(ranges, variables, y)
-    set_multiple(values[-1, :count], y_unit, y)
+    set_multiple(values[-1, :count], state.y_unit, y)
     if len(weights):
         _widen(ranges, variables + 1, weights)
         ranges[0, variables + 2] += _log_sum(weights)
         for i in range(count):
-            values[0, i] = math.sqrt(weights[i]) * root_unit
+            values[0, i] = math.sqrt(weights[i]) * state.root_unit
 
 
 @subroutine(fastmath=REORDER)
@@ -256,98 +260,68 @@ def _add_by_level(gram: Array, layout: Layout, values: Array, places: Indices, c
                 gram[np.uint64(max(p, q)), np.uint64(min(p, q))] += values[a, i] * values[b, i]
 
 
-@kernel(*ROWS, BOOL, MATRIX_OUT, VECTOR_OUT, MATRIX_OUT)
-def _gram_rows(
-    x: Array,
-    y: Array,
-    weights: Array,
-    layout: Layout,
-    knots: Array,
-    y_unit: float,
-    root_unit: float,
-    centred: bool,
-    gram: Array,
-    origin: Array,
-    ranges: Array,
-) -> None:
-    """Fill in the Gram matrix of one series and its origin, which start at zero, and its extent."""
-    blocks, width = len(layout.first) + 1, min(len(y), BLOCK)
-    values, places = np.empty((blocks, width)), new_places(layout, width)
-    products = gram if layout.dense else matrix(blocks, blocks)
-    centres, old = origin if layout.dense else vector(blocks), vector(blocks)
-    recent = products if layout.dense else matrix(len(gram), len(gram))
-    period = width * (1 + gram.size // (8 * width))
-    _clear(ranges)
-    for start in range(0, len(y), width):
-        stop = min(start + width, len(y))
-        own_x, own_y, own_weights = x[start:stop], y[start:stop], weights[start:stop]
-        _load(own_x, own_y, own_weights, layout, knots, y_unit, root_unit, values, places, ranges)
-        # Moving the origin visits the whole matrix, which with many levels is most of the work.
-        follow = centred and (layout.dense or start == 0)
-        set_multiple(old, 1.0, centres)
-        _centre(values, stop - start, centres, products[0, 0], follow, layout.category)
-        if start and follow:
-            move_origin(products, old, centres)
-        add_gram(products, values, stop - start)
-        if not layout.dense:
-            # One long running sum would lose digits, so short ones are added up now and then.
-            _add_by_level(recent, layout, values, places, stop - start)
-            for row in range(len(gram) if stop % period == 0 or stop == len(y) else 0):
-                add_multiple(gram[row, : row + 1], 1.0, recent[row])
-                recent[row, : row + 1] = 0.0
-    for a in range(0 if layout.dense else blocks):
-        for b in range(a + 1):
-            if not (_has_levels(layout, a) or _has_levels(layout, b)):
-                p, q = places[a, 0], places[b, 0]
-                gram[max(p, q), min(p, q)], origin[p] = products[a, b], centres[a]
-
-
-@kernel(*SERIES_ROWS, FLOAT, FLOAT, BOOL, MATRICES_OUT, MATRIX_OUT, MATRICES_OUT, allocates=False)
+@kernel(ARRAYS, LAYOUT, STATES, BOOL, MATRICES_OUT, MATRIX_OUT, MATRICES_OUT)
 def _gram_each(
-    x: Array,
-    y: Array,
-    weights: Array,
-    edges: Indices,
-    packed: Indices,
-    knots: Array,
-    y_unit: float,
-    root_unit: float,
+    rows: Arrays,
+    layout: Layout,
+    states: Table,
     centred: bool,
     grams: Array,
     origins: Array,
-    extents: Array,
+    all_ranges: Array,
 ) -> None:
-    layout = unpack(packed)
-    for s in range(len(grams)):
-        a, b, summary = edges[s], edges[s + 1], (grams[s], origins[s], extents[s])
-        _gram_rows(
-            x[a:b], y[a:b], weights[a:b], layout, knots[s], y_unit, root_unit, centred, *summary
-        )
+    """Fill in the members of `Grams`, a block of rows at a time."""
+    blocks, width, edges = len(layout.first) + 1, min(len(rows[1]), BLOCK), rows[3]
+    values, places = np.empty((blocks, width)), new_places(layout, width)
+    # The products of the blocks are the Gram matrix itself, unless some blocks have levels.
+    spare, size = 0 if layout.dense else blocks, 0 if layout.dense else layout.size + 1
+    by_block = matrix(spare, spare)
+    centres = vector(spare)
+    old = vector(blocks)
+    recent = matrix(size, size)
+    for s in range(len(states)):
+        gram = grams[s]
+        products, origin = (gram, origins[s]) if layout.dense else (by_block, centres)
+        by_block[:], centres[:] = 0.0, 0.0
+        _clear(all_ranges[s])
+        for step, start in enumerate(range(edges[s], edges[s + 1], BLOCK)):
+            stop = min(start + BLOCK, edges[s + 1])
+            _load(rows, start, stop, layout, states[s], values, places, all_ranges[s])
+            # Moving the origin visits the whole matrix, which with many levels is most of the work.
+            follow = centred and (layout.dense or step == 0)
+            set_multiple(old, 1.0, origin)
+            _centre(values, stop - start, origin, products[0, 0], follow, layout.category)
+            if step and follow:
+                move_origin(products, old, origin)
+            add_gram(products, values, stop - start)
+            if not layout.dense:
+                _add_by_level(recent, layout, values, places, stop - start)
+                # One long running sum would lose digits, so short ones are added up now and then.
+                due = (step + 1) % (1 + gram.size // (8 * BLOCK)) == 0 or stop == edges[s + 1]
+                for row in range(size if due else 0):
+                    add_multiple(gram[row, : row + 1], 1.0, recent[row])
+                    recent[row, : row + 1] = 0.0
+        for a in range(spare):
+            for b in range(a + 1):
+                if not (_has_levels(layout, a) or _has_levels(layout, b)):
+                    p, q = places[a, 0], places[b, 0]
+                    gram[max(p, q), min(p, q)], origins[s, p] = products[a, b], centres[a]
 
 
-@kernel(*ROWS, VECTOR_OUT, BOOL, MATRIX_OUT)
-def stack_rows(
-    x: Array,
-    y: Array,
-    weights: Array,
-    layout: Layout,
-    knots: Array,
-    y_unit: float,
-    root_unit: float,
-    origin: Array,
-    follow: bool,
-    stack: Array,
+@kernel(ARRAYS, LAYOUT, STATE, VECTOR_OUT, BOOL, MATRIX_OUT)
+def _stack_rows(
+    rows: Arrays, layout: Layout, state: State, origin: Array, follow: bool, stack: Array
 ) -> Array:
-    """Fill `stack`, and return the extent. `follow` sets `origin` to the mean of a wide design."""
-    ranges, tall = matrix(2, x.shape[1] + 3), len(y) >= len(stack)
-    _clear(ranges)
-    width = min(-(-len(y) // LANES) * LANES, BLOCK) if tall else len(y)
+    """Fill `stack`, and return the ranges. `follow` sets `origin` to the mean of a wide design."""
+    n, variables = rows[0].shape
+    ranges, tall = matrix(2, variables + 3), n >= len(stack)
+    width = min(-(-n // LANES) * LANES, BLOCK) if tall else n
     columns, places = np.empty((len(stack), width)) if tall else stack, new_places(layout, width)
     values = columns if layout.dense else np.empty((len(places), width))
-    for start in range(0, len(y), width):
-        stop = min(start + width, len(y))
-        own_x, own_y, own_weights = x[start:stop], y[start:stop], weights[start:stop]
-        _load(own_x, own_y, own_weights, layout, knots, y_unit, root_unit, values, places, ranges)
+    _clear(ranges)
+    for start in range(0, n, width):
+        stop = min(start + width, n)
+        _load(rows, start, stop, layout, state, values, places, ranges)
         if not layout.dense:
             scatter(values, places, stop - start, columns)
         _centre(columns, stop - start, origin, 0.0, follow, layout.category[:0])

@@ -11,16 +11,18 @@ import numpy as np
 from scipy import linalg
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.linear.factor import TOTAL, Estimates, Factor
+from fitwell.models.linear.factor import Estimates, Factor
 from fitwell.models.linear.factoring import may_span_constant
 from fitwell.models.linear.influence import Lone
 from fitwell.models.linear.passes import Mask, multiply, multiply_each
+from fitwell.models.linear.state import TOTAL
 from fitwell.numerics.jit import MATRICES, MATRICES_OUT, MATRIX, MATRIX_OUT, kernel, subroutine
 from fitwell.numerics.lapack import UPPER, dpstrf
 from fitwell.numerics.qr import rank_detecting_qr
 from fitwell.numerics.simd import greater
 from fitwell.numerics.triangular import solve_transposed
 from fitwell.numerics.vectors import EPSILON, dot, vector
+from fitwell.specs.results import FitWarning
 
 # A covariance cannot be inverted once a pivot falls below this share of its greatest variance.
 _SINGULAR = 1e-12
@@ -33,8 +35,8 @@ UNSEEN = 1e-5
 class Span(NamedTuple):
     """The span of the terms whose weights are free to move."""
 
-    functions: Array
-    """Orthonormal functions, like `Factor.functions`."""
+    orthonormal: Array
+    """Orthonormal functions, like `Factor.orthonormal`."""
     weights: Array
     """The same functions, as weights of the terms."""
     effects: Array
@@ -50,12 +52,12 @@ class Span(NamedTuple):
         root = np.zeros(covariance.shape)
         _root_each(np.ascontiguousarray(covariance), root)
         return Span(
-            multiply_each(root, self.functions), multiply_each(root, self.weights), self.effects
+            multiply_each(root, self.orthonormal), multiply_each(root, self.weights), self.effects
         )
 
 
 class Solved(NamedTuple):
-    """Fits in the units of their basis, with what their errors follow from."""
+    """The fit of a series that was solved alone, with what its errors follow from."""
 
     estimates: Estimates
     span: Span
@@ -63,14 +65,13 @@ class Solved(NamedTuple):
     """The rank, less the weights that rest on a bound."""
     scatter: Array
     """The RSS, or what stands for it under a robust loss."""
-    # The rest are for a series that was solved alone.
-    held: Mask | None = None
+    held: Mask | None
     """The terms that rest on a bound."""
-    covariance: Array | None = None
+    covariance: Array | None
     """The covariance along the span's functions at unit noise, where it is not the identity."""
-    members: Mapping[str, Any] | None = None
+    members: Mapping[str, Any]
     """What its solver adds to the response."""
-    warnings: Sequence[Any] = ()
+    warnings: Sequence[FitWarning] = ()
 
 
 def free_span(factor: Factor, estimates: Estimates, held: Mask) -> Span:
@@ -82,7 +83,7 @@ def free_span(factor: Factor, estimates: Estimates, held: Mask) -> Span:
     slopes[1:, independent] = np.linalg.inv(triangle).T
     fitted = np.vstack([np.zeros(factor.rank), unit_columns.T]).copy()
     weights, functions, _ = factor.complete(slopes, fitted, with_mean=False)
-    weights[0, 0] = functions[0, 0] = factor.functions[0, 0]
+    weights[0, 0] = functions[0, 0] = factor.orthonormal[0, 0]
     effects = estimates.weights[0, 1:][free] @ factor.term_columns[free] @ unit_columns
     return Span.of_one(functions, weights, effects)
 
@@ -113,10 +114,10 @@ def tested_effects(span: Span, covariance: Array | None, spanning: Factor | None
     """
     effects, covariance = span.effects, None if covariance is None else covariance[:, 1:, 1:]
     if spanning is not None:
-        functions, sizes = span.functions[0], spanning.sizes
+        functions, column_stats = span.orthonormal[0], spanning.column_stats
         # They may no longer span it without the terms that rest on a bound.
-        if may_span_constant(functions, sizes, spanning.weight, spanning.relative_error):
-            tested = linalg.null_space([functions[1:, 1:] @ sizes[TOTAL, :-1]])
+        if may_span_constant(functions, column_stats, spanning.weight, spanning.relative_error):
+            tested = linalg.null_space([functions[1:, 1:] @ column_stats[TOTAL, :-1]])
             effects = effects @ tested
             covariance = None if covariance is None else tested.T @ covariance @ tested
     return effects if covariance is None else whitened(effects, covariance)

@@ -11,7 +11,7 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Rows
 from fitwell.errors import DegenerateData, InvalidRequest, TooLarge, pointer_to, row_name
 from fitwell.limits import Limits
-from fitwell.models.linear.design.layout import NONE, Layout, lay_out, pack, plane_layout
+from fitwell.models.linear.design.layout import Layout, lay_out, plane_layout
 from fitwell.models.linear.design.terms import (
     Block,
     Coding,
@@ -57,10 +57,6 @@ class Design:
         return self.layout.size - 1
 
     @cached_property
-    def packed_layout(self) -> Indices:
-        return pack(self.layout)
-
-    @cached_property
     def blocks(self) -> Sequence[Block]:
         return (
             polynomial_blocks(self.features, 1, self.coding)
@@ -87,11 +83,6 @@ class Design:
         if self._blocks is None:
             return list(self.features.names)
         return [name for block in self.blocks for name in block.names(self.features)]
-
-    @cached_property
-    def mixes_terms(self) -> bool:
-        """Whether its basis functions are sums of several terms, and not just shifted ones."""
-        return self.layout.nested and bool((self.layout.node != NONE).any())
 
     def columns_of(self, name: str) -> Indices | None:
         """The one column of this name, or all of those that a category gives a term."""
@@ -147,12 +138,12 @@ class Design:
         """The most numbers that a term multiplies."""
         return max([1, *(len(block.product.numbers) for block in self.blocks)])
 
-    def distant_variable(self, extent: Array, loss: float) -> str | None:
+    def distant_variable(self, ranges: Array, loss: float) -> str | None:
         """A variable so far from 0 that its powers lose more than the factor `loss` in accuracy.
 
         That factor is its distance from 0 over half its range, raised to the highest power.
         """
-        low, high = extent[:, self.multiplied]
+        low, high = ranges[:, self.multiplied]
         distant = (abs(low + high) > loss ** (1.0 / self.top_power) * (high - low)) & (high > low)
         if not distant.any():
             return None

@@ -1,6 +1,6 @@
 """The basis functions at given points, a few hundred rows at a time.
 
-`knots` holds each block's node (row 0) and scale (row 1). `values` has a row for each block, and
+`nodes` holds each block's node (row 0) and scale (row 1). `values` has a row for each block, and
 `places` says which function each of those values belongs to.
 """
 
@@ -71,11 +71,9 @@ def select_levels(
     variables: Array, count: int, layout: Layout, block: int, values: Array, places: Indices
 ) -> None:
     """Place a block's values by level. They become 0 at the first level, and NaN at no level."""
-    levels, first, width = (
-        variables[layout.category[block]],
-        layout.first[block],
-        layout.width[block],
-    )
+    levels = variables[layout.category[block]]
+    first = layout.first[block]
+    width = layout.width[block]
     for i in range(count):
         level = int(levels[i]) if 0.0 <= levels[i] <= width else 0
         places[block, i] = first + max(level - 1, 0)
@@ -84,7 +82,7 @@ def select_levels(
 
 @kernel(MATRIX, INT, LAYOUT, MATRIX, MATRIX_OUT, PLACES, allocates=False)
 def expand(
-    variables: Array, count: int, layout: Layout, knots: Array, values: Array, places: Indices
+    variables: Array, count: int, layout: Layout, nodes: Array, values: Array, places: Indices
 ) -> None:
     """Fill `values` and `places` at the first `count` points of the transposed `variables`."""
     for block in range(len(layout.first)):
@@ -93,7 +91,7 @@ def expand(
             for i in range(count):
                 out[i] = 1.0
         else:
-            x, node, scale = variables[layout.variable[block]], knots[0, block], knots[1, block]
+            x, node, scale = variables[layout.variable[block]], nodes[0, block], nodes[1, block]
             for i in range(count):
                 out[i] = parent[i] * ((x[i] - node) * scale)
         if layout.category[block] != NONE:
@@ -112,19 +110,19 @@ def scatter(values: Array, places: Indices, count: int, out: Array) -> None:
 
 
 @kernel(MATRIX, LAYOUT, MATRIX)
-def blocks_at(x: Array, layout: Layout, knots: Array) -> tuple[Array, Indices]:
+def blocks_at(x: Array, layout: Layout, nodes: Array) -> tuple[Array, Indices]:
     """`values` and `places` at every point."""
     variables, values = np.empty((x.shape[1], len(x))), np.empty((len(layout.first), len(x)))
     places = new_places(layout, len(x))
     transpose(x, variables)
-    expand(variables, len(x), layout, knots, values, places)
+    expand(variables, len(x), layout, nodes, values, places)
     return values, places
 
 
 @kernel(MATRIX, LAYOUT, MATRIX)
-def functions_at(x: Array, layout: Layout, knots: Array) -> Array:
+def functions_at(x: Array, layout: Layout, nodes: Array) -> Array:
     """Every function at every point, shaped (functions, points)."""
-    values, places = blocks_at(x, layout, knots)
+    values, places = blocks_at(x, layout, nodes)
     if layout.dense:
         return values
     functions = np.empty((layout.size, len(x)))
@@ -150,13 +148,13 @@ def _plane_at(x: Array, nodes: Array, slopes: Array, height: float, out: Array) 
 
 
 @kernel(MATRIX, LAYOUT, MATRIX, VECTOR, VECTOR_OUT)
-def curve_at(x: Array, layout: Layout, knots: Array, coefficients: Array, out: Array) -> None:
+def curve_at(x: Array, layout: Layout, nodes: Array, coefficients: Array, out: Array) -> None:
     """The sum of the functions times their coefficients."""
     blocks, unscaled = len(layout.first), True
-    for scale in knots[1]:
+    for scale in nodes[1]:
         unscaled = unscaled and scale == 1.0
     if layout.plane and unscaled:
-        _plane_at(x, knots[0, 1:], coefficients[1:], coefficients[0], out)
+        _plane_at(x, nodes[0, 1:], coefficients[1:], coefficients[0], out)
         return
     width = max(1, min(len(x), BLOCK))
     variables, values = matrix(x.shape[1], width), matrix(blocks, width)
@@ -164,7 +162,7 @@ def curve_at(x: Array, layout: Layout, knots: Array, coefficients: Array, out: A
     for start in range(0, len(x), width):
         sums = out[start : start + width]
         transpose(x[start : start + width], variables)
-        expand(variables, len(sums), layout, knots, values, places)
+        expand(variables, len(sums), layout, nodes, values, places)
         for i in range(len(sums)):
             sums[i] = 0.0
         for block in range(blocks - 1, -1, -1):

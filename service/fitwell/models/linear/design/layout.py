@@ -23,7 +23,9 @@ The same shares hold for each level of a block with categories.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -37,19 +39,8 @@ from fitwell.models.linear.design.terms import (
     Variables,
 )
 from fitwell.numerics.double_double import add_product, exact_sum
-from fitwell.numerics.jit import (
-    BOOL,
-    INT,
-    INTS,
-    MATRIX,
-    MATRIX_OUT,
-    REORDER,
-    VECTOR,
-    VECTOR_OUT,
-    kernel,
-    subroutine,
-)
-from fitwell.numerics.tuples import tuple_of
+from fitwell.numerics.jit import MATRIX, MATRIX_OUT, REORDER, VECTOR, VECTOR_OUT, kernel, subroutine
+from fitwell.numerics.tables import Format, RecordType, Table
 from fitwell.numerics.vectors import vector
 
 NONE = -1
@@ -58,47 +49,46 @@ NONE = -1
 MOST_NEWTON_BLOCKS = 2_000
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Layout:
     """Each array has an entry for each block. Parents come before their children."""
 
-    parent: Indices
-    variable: Indices
-    """NONE for a block of categories alone."""
-    node: Indices
-    """Which of the variable's nodes is subtracted, or NONE."""
-    category: Indices
-    """The variable that numbers each row's column of the block from 1 (0 for none), or NONE."""
-    first: Indices
-    """The index of the block's first function. Function t + 1 belongs to term t."""
-    width: Indices
-    start: Indices
-    support: Indices
-    """From `start[b]` to `start[b + 1]`: the blocks whose terms appear when b is multiplied out."""
     size: int
     """The number of functions, with the constant."""
+    centred: bool
+    """Whether the fits have an intercept."""
     nested: bool
     """Whether any block has a parent besides the constant."""
+    mixed: bool
+    """Whether the functions are sums of several terms, and not just shifted ones."""
     dense: bool
     """Whether block b is simply function b."""
     plane: bool
     """Whether, besides, block b is variable b − 1, and there are no others."""
+    parent: Annotated[Indices, "blocks"]
+    variable: Annotated[Indices, "blocks"]
+    """NONE for a block of categories alone."""
+    node: Annotated[Indices, "blocks"]
+    """Which of the variable's nodes is subtracted, or NONE."""
+    category: Annotated[Indices, "blocks"]
+    """The variable that holds each row's level, or NONE."""
+    first: Annotated[Indices, "blocks"]
+    """The index of the block's first function. Function t + 1 belongs to term t."""
+    width: Annotated[Indices, "blocks"]
+    start: Annotated[Indices, "starts"]
+    support: Annotated[Indices, "entries"]
+    """From `start[b]` to `start[b + 1]`: the blocks whose terms appear when b is multiplied out."""
+
+    @cached_property
+    def record(self) -> Table:
+        """The layout as Python gives it to a kernel."""
+        sizes = {"blocks": len(self.first), "starts": len(self.start), "entries": len(self.support)}
+        own = Format.of(Layout, **sizes)
+        own.records(table := own.zeros(1))[0] = astuple(self)
+        return table
 
 
-LAYOUT = tuple_of(Layout, *[INTS] * 8, INT, BOOL, BOOL, BOOL)
-
-
-def pack(layout: Layout) -> Indices:
-    """The layout as one array. A kernel is called with that in a tenth of the time."""
-    return np.concatenate([(len(layout.first), *layout[8:]), *layout[:8]])
-
-
-@subroutine(inline="always")
-def unpack(packed: Indices) -> Layout:
-    """It is inlined, so that its slices are counted as references just if its caller's are."""
-    n, rest = packed[0], packed[5:]
-    links = rest[:n], rest[n : 2 * n], rest[2 * n : 3 * n], rest[3 * n : 4 * n]
-    places = rest[4 * n : 5 * n], rest[5 * n : 6 * n], rest[6 * n : 7 * n + 1], rest[7 * n + 1 :]
-    return Layout(*(links + places + (packed[1], packed[2] > 0, packed[3] > 0, packed[4] > 0)))
+LAYOUT = RecordType(Layout)
 
 
 def lay_out(
@@ -138,7 +128,8 @@ def lay_out(
     dense = bool((category_ == NONE).all() and (first == np.arange(len(first))).all())
     plane = dense and not nested and variable_[1:].tolist() == list(range(len(variables)))
     links = parent_, variable_, node_, category_
-    return Layout(*links, first, width, start, support, firsts[-1], nested, dense, plane)
+    flags = intercept, nested, nested and bool((node_ != NONE).any()), dense, plane
+    return Layout(firsts[-1], *flags, *links, first, width, start, support)
 
 
 def plane_layout(features: int, intercept: bool) -> Layout:
@@ -150,7 +141,9 @@ def plane_layout(features: int, intercept: bool) -> Layout:
         node[1:], start = 0, np.maximum(2 * start - 1, 0)
         support = np.column_stack([parent, blocks]).ravel()[1:]
     links = parent, blocks - 1, node, category
-    return Layout(*links, blocks, width, start, support, features + 1, False, True, True)
+    return Layout(
+        features + 1, intercept, False, False, True, True, *links, blocks, width, start, support
+    )
 
 
 def _hierarchical(blocks: Sequence[Block], variables: Variables) -> list[Product]:
@@ -210,7 +203,7 @@ EXPANSION, HIGH, LOW = range(3)
 DOUBLE_DOUBLE_NOISE = 1e-28
 
 
-def expand_terms(layout: Layout, knots: Array, units: Array, block: int, shares: Array) -> None:
+def expand_terms(layout: Layout, nodes: Array, units: Array, block: int, shares: Array) -> None:
     """Fill in a block's EXPANSION from its parent's, by x·f = child/scale + node·f.
 
     It is compiled, and also run as it stands on `Decimal`s.
@@ -223,25 +216,25 @@ def expand_terms(layout: Layout, knots: Array, units: Array, block: int, shares:
     step = layout.start[block + 1] - own - inherited
     for entry in range(inherited):
         share, child = shares[parent + entry], layout.support[own + entry + step]
-        shares[own + entry + step] += share / (knots[1, child] / unit)
-        shares[own + entry] += share * (knots[0, child] * unit)
+        shares[own + entry + step] += share / (nodes[1, child] / unit)
+        shares[own + entry] += share * (nodes[0, child] * unit)
 
 
 _expand_terms = subroutine()(expand_terms)
 
 
 @subroutine()
-def tabulate(layout: Layout, knots: Array, units: Array, tables: Array) -> None:
+def tabulate(layout: Layout, nodes: Array, units: Array, tables: Array) -> None:
     """Fill in the tables, which start at zero."""
     high, low = tables[HIGH], tables[LOW]
     tables[EXPANSION, 0] = high[0] = 1.0
     for block in range(1, len(layout.first)):
-        _expand_terms(layout, knots, units, block, tables[EXPANSION])
+        _expand_terms(layout, nodes, units, block, tables[EXPANSION])
         own, parent = layout.start[block], layout.start[layout.parent[block]]
         inherited = layout.start[layout.parent[block] + 1] - parent
         step, variable = layout.start[block + 1] - own - inherited, layout.variable[block]
-        scale = 1.0 if variable == NONE else knots[1, block] / units[variable]
-        shift = -knots[0, block] * knots[1, block]
+        scale = 1.0 if variable == NONE else nodes[1, block] / units[variable]
+        shift = -nodes[0, block] * nodes[1, block]
         for entry in range(inherited):
             at, upper, lower = own + entry, high[parent + entry], low[parent + entry]
             high[at + step], low[at + step] = upper * scale, lower * scale
@@ -251,7 +244,7 @@ def tabulate(layout: Layout, knots: Array, units: Array, tables: Array) -> None:
 def convert(layout: Layout, shares: Array, rows: Array) -> Array:
     """Rows of coefficients as weights, by HIGH. Or the other way, by EXPANSION."""
     out = np.zeros((len(rows), layout.size))
-    convert_into(layout, shares, rows, out)
+    convert_into(layout.record, shares, rows, out)
     return out
 
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data, Rows
-from fitwell.models.linear.design import Bases, Basis
+from fitwell.models.linear.design import Basis
 from fitwell.models.linear.factor import Factor
 from fitwell.models.linear.factoring import by_cholesky, factor_part, from_stack, is_wide_design
 from fitwell.models.linear.passes import Mask, Without, merge_present, over_rows, positions
 from fitwell.models.linear.selection.paths import Path, Scores, score, tally, tally_errors
 from fitwell.models.linear.solvers.continuation import is_large
 from fitwell.models.linear.solvers.problem import PenalisedProblem
+from fitwell.models.linear.state import state_with
 from fitwell.models.linear.summaries import (
     Grams,
     Stack,
@@ -93,7 +94,7 @@ def forward_folds(n: int, count: int) -> Folds:
 
 
 def given_folds(labels: Indices, forward: bool) -> Folds:
-    """In the order of their labels. Going forward, the first rows cannot be held out."""
+    """Make folds in the order of their labels. Going forward, the first is never held out."""
     kept = labels == NEVER_HELD_OUT
     ordered = np.where(kept, np.iinfo(np.int64).min, labels)
     _, groups, sizes = np.unique(ordered, return_inverse=True, return_counts=True)
@@ -163,7 +164,7 @@ class KFold:
         return _Trained(factor.basis, coefficients, rss / factor.weight)
 
     def _factor(self, fold: int) -> Factor:
-        """Of the rows that predict a fold."""
+        """The factor of the rows that predict a fold."""
         return factor_part(self._folds.training_rows(self._rows, fold), self._problem.factor.basis)
 
     def _errors(self, trained: list[_Trained]) -> tuple[Array, Array]:
@@ -188,9 +189,13 @@ class _ByGrams(KFold):
         whole, n = self._problem.factor, self._folds.training_rows(self._rows, fold).n
         if not is_wide_design(whole.basis.design, n):
             factors, _ = by_cholesky(
-                Bases.of(whole.basis), self._training[fold], np.array([0, n]), recentre=False
+                whole.basis.design,
+                state_with(whole.basis),
+                self._training[fold],
+                np.array([0, n]),
+                False,
             )
-            if not factors.figures["ill_conditioned"].item():
+            if not factors.records["ill_conditioned"].item():
                 factor = factors.at(0)
                 factor.basis = whole.basis
                 return factor
@@ -233,10 +238,11 @@ class _ByStack(KFold):
 
 
 def k_fold(rows: Rows, folds: Folds, sparse: bool, problem: PenalisedProblem) -> KFold:
-    """`sparse`: whether the paths are a lasso's, which gains little from a triangle."""
+    """Choose the cheapest way to score these folds. `sparse` says that the paths are a lasso's,
+    which gains little from a triangle."""
     whole, size = problem.factor, problem.factor.count + 2
     short = whole.roots is not None or (sparse and rows.n <= 2 * size)
-    if short and is_large(whole) and isinstance(rows, Data) and not whole.basis.design.mixes_terms:
+    if short and is_large(whole) and isinstance(rows, Data) and not whole.basis.design.layout.mixed:
         return _ByStack(rows, folds, problem)
     few = len(folds.held_out) <= _FEW_FOLDS and rows.n > 2 * size
     if whole.route != "qr" and rows.n > size and (few or len(folds.sizes) * size**2 <= _MOST_CELLS):
@@ -251,7 +257,7 @@ def _stack_of(data: Data, whole: Factor) -> Stack:
         return centred_rows(data, basis)
     stack = np.vstack([basis.at(data.x), data.y * basis.y_unit - whole.y_mean])
     origin = np.append(np.zeros(whole.count + 1), whole.y_mean)
-    return Stack(stack * np.sqrt(basis.weights(data)), origin, whole.extent)
+    return Stack(stack * np.sqrt(basis.weights(data)), origin, whole.ranges)
 
 
 def _tally_folds(folds: Folds, trained: list[_Trained], data: Data) -> Array:
@@ -263,12 +269,12 @@ def _tally_folds(folds: Folds, trained: list[_Trained], data: Data) -> Array:
 
 
 def _group_grams(basis: Basis, folds: Folds, data: Data) -> list[list[Grams]]:
-    x, bases = basis.design.variables_of(data), Bases.of(basis)
+    x, state = basis.design.variables_of(data), state_with(basis)
 
     def gram(rows: Indices) -> Grams:
         weights = or_empty(None if data.weights is None else data.weights[rows])
-        edges = np.array([0, len(rows)])
-        return grams_of(x.take(rows, axis=0), data.y[rows], weights, edges, bases, basis.centred)
+        own = x.take(rows, axis=0), data.y[rows], weights, np.array([0, len(rows)])
+        return grams_of(basis.design.layout, state, basis.centred, own)
 
     return [[gram(rows)] if len(rows) else [] for rows in folds.members(data)]
 
@@ -278,7 +284,8 @@ def _merge_each(a: list[list[Grams]], b: list[list[Grams]]) -> list[list[Grams]]
 
 
 def _training_grams(grams: list[Grams], forward: bool) -> dict[int, Grams]:
-    """By adding, and never by subtracting one from the total, which could cancel."""
+    """The Gram matrix of the rows that predict each fold. It is made by adding, since subtracting
+    one from the total could cancel."""
     if forward:
         return dict(enumerate(accumulate(grams[:-1], merge_grams), 1))
     return dict(enumerate(_all_but_each(grams, [])))

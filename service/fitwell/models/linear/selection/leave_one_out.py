@@ -113,7 +113,8 @@ class _Known(NamedTuple):
 
 
 def _closed_form(basis: Basis, known: _Known, data: Data) -> _Pass:
-    """Both parts are those of least squares, plus a sum over what each fit leaves unfitted."""
+    """Tally residual/(1 − leverage) for each fit. The residual and 1 − leverage are those of least
+    squares, plus a sum over what the fit leaves unfitted."""
     values, weights = known.at(data), basis.weights(data)
     errors = (known.unfitted * known.y) @ values
     if not known.saturated:

@@ -39,7 +39,7 @@ class Path(Protocol):
     def only(self, wanted: Mask) -> "Path": ...
 
     def smoother(self, problem: PenalisedProblem) -> Smoother | None:
-        """None if the fits are not linear in `y`."""
+        """The fits as linear functions of `y`, or None if they are not."""
 
     def interpolating(self, factor: Factor, spare: int) -> Mask:
         """The fits that pass through every row, with `spare` terms or more to spare."""
@@ -58,7 +58,7 @@ class DegreePath:
     def fits(self, problem: PenalisedProblem) -> Estimates:
         factor = problem.factor
         ranks, y = np.searchsorted(factor.pivots, self.counts), factor.columns[-1]
-        parts = factor.functions * np.append(0.0, y)[:, None]
+        parts = factor.orthonormal * np.append(0.0, y)[:, None]
         parts[0, 0] = factor.y_mean
         coefficients = np.cumsum(parts, axis=0)[ranks]
         rss = factor.least_rss + np.append(np.cumsum((y * y)[::-1])[::-1], 0.0)[ranks]
@@ -109,10 +109,10 @@ class PenaltyPath:
 
 def _smoother(factor: Factor, directions: Array | None, unfitted: Array) -> Smoother:
     """`directions` are orthonormal rows in the factor's coordinates, by default its own axes."""
-    y, functions = factor.columns[-1], factor.functions[1:]
+    y, functions = factor.columns[-1], factor.orthonormal[1:]
     if directions is not None:
         y = directions @ y
-        if not len(factor.functions):
+        if not len(factor.orthonormal):
             at = partial(_tabulated, _at_rows(factor, directions))
             return Smoother(factor, at, EPSILON * SAFE_INFLATION, y, unfitted)
         functions = multiply(directions, functions)
@@ -144,12 +144,12 @@ def _at_rows(factor: Factor, directions: Array) -> Array:
 
 
 class Scores(NamedTuple):
-    """One for each fit, in the units of the basis. NaN where there is none."""
+    """The held-out error of each fit in the units of the basis, or NaN where there is none."""
 
     mse: Array
     std_error: Array
     training_mse: Array
-    """Of the fits that were scored, on their own rows, where those were made."""
+    """The error of the fits that were scored on their own rows, where it is known."""
 
     def at(self, places: Indices) -> "Scores":
         return Scores(*(part[places] for part in self))
@@ -177,7 +177,8 @@ def tally_errors(basis: Basis, coefficients: Array, data: Data) -> Array:
 
 
 def score(sums: Array, groups: int, training_mse: Array | None = None) -> Scores:
-    """From the tally of so many groups: rows, or folds with their mean squared errors."""
+    """Turn the tally of so many groups into scores. A group is a row, or a fold with its mean
+    squared error."""
     mse = sums[1] / sums[0]
     mse[~np.isfinite(mse)] = np.nan
     variance = np.maximum(sums[2] / sums[0] - mse * mse, 0.0)

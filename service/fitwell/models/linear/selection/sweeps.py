@@ -13,23 +13,24 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Data
 from fitwell.limits import Limits
-from fitwell.models.linear.conditioning import condition_numbers, extreme_norms, singular_norms
+from fitwell.models.linear.conditioning import condition_numbers, leading_norms, singular_norms
 from fitwell.models.linear.design import Design, count_terms, design_for
-from fitwell.models.linear.factor import Estimates, Factor, Factors
+from fitwell.models.linear.factor import Estimates, Factor
 from fitwell.models.linear.factoring import factor_rows
 from fitwell.models.linear.ols import OlsPlan
 from fitwell.models.linear.penalised import PenalisedPlan, norms_of, ready_for_paths
 from fitwell.models.linear.results import SweepStep
-from fitwell.models.linear.selection.choice import PENALTIES, Chooser, Line, at_grid_edge
-from fitwell.models.linear.selection.paths import DegreePath, PenaltyPath, Scores, joined
-from fitwell.models.linear.selection.validation import Validator, sweep_validator
-from fitwell.models.linear.solvers.continuation import is_wide
-from fitwell.models.linear.solvers.problem import (
-    PenalisedProblem,
-    PenalisedProblems,
-    pose_one,
-    term_settings,
+from fitwell.models.linear.selection.choice import (
+    PENALTIES,
+    Chooser,
+    Line,
+    Validator,
+    at_grid_edge,
+    sweep_validator,
 )
+from fitwell.models.linear.selection.paths import DegreePath, PenaltyPath, Scores, joined
+from fitwell.models.linear.solvers.continuation import is_wide
+from fitwell.models.linear.solvers.problem import PenalisedProblem, pose_one, term_settings
 from fitwell.models.linear.solvers.solve import ranking
 from fitwell.models.linear.stages import LinearFits
 from fitwell.runtime.deadline import checkpoint
@@ -49,7 +50,7 @@ Swept: TypeAlias = tuple[dict[str, Any], LinearFits]
 
 class _Degrees(NamedTuple):
     top: PenalisedProblem
-    """Of the highest degree."""
+    """The problem of the highest degree."""
     steps: list[SweepStep]
     least: int
     best: int
@@ -89,8 +90,8 @@ def sweep_degree(
 def _on_grid(
     sweep: Callable[[Indices, int], _Degrees], plane: Design, rows: int, limits: Limits
 ) -> tuple[Indices, _Degrees]:
-    """It grows by half while the best is the highest degree, or the one below it: an odd or even
-    curve gains nothing from every other degree."""
+    """Sweep the default degrees. The grid grows by half while the best is the highest degree or the
+    one below it, since an odd or even curve gains nothing from every other degree."""
     top = top_degree(plane, rows, FIRST_DEGREES, FIRST_TERMS, limits)
     while True:
         degrees = np.arange(1, top + 1)
@@ -137,12 +138,12 @@ def _sweep_degrees(
     degrees: Indices,
     count: int,
 ) -> _Degrees:
-    """`degrees` rise. `count` is the number of steps to be reported."""
+    """Fit and score these rising degrees. `count` is the number of steps to be reported."""
     design = design_for(request.fit_spec(), data, limits, degrees.item(-1), "/values")
     design.require_named(request)
     validator = sweep_validator(request, data, held_out, limits, count * design.count)
     top, tau = _problem_of_degree(request, degrees.item(-1), data, limits), request.tau or 0.0
-    if tau == 0.0 and not top.options.bounded and top.factor.basis.design.mixes_terms:
+    if tau == 0.0 and not top.options.bounded and top.factor.basis.design.layout.mixed:
         steps, scores = _nested(top, degrees, validator)
     else:
         path, steps, each = PenaltyPath(np.array([tau]), np.zeros(1)), [], []
@@ -167,12 +168,9 @@ def _nested(
     path = DegreePath(degrees, counts)
     scores = validator.scorer(problem)(path)
     independent = counts[np.searchsorted(factor.pivots, counts) == counts]
-    norms = singular_norms()[0].repeat(len(counts), axis=0)
-    if len(independent):
-        norms[: len(independent)] = extreme_norms(
-            Factors.of(factor), problem.scales[None], independent
-        )
-    numbers = [condition_numbers(four, 0.0) for four in norms.tolist()]
+    norms = leading_norms(problem.posed(), independent) if len(independent) else []
+    norms += [singular_norms()] * (len(counts) - len(norms))
+    numbers = [condition_numbers(four, 0.0) for four in norms]
     steps = steps_of(factor, degrees, path.fits(problem), scores, numbers)
     for step, count in zip(steps, counts.tolist(), strict=True):
         step["weights"] = step["weights"][:count]
@@ -214,8 +212,7 @@ def _build_problem(
 
 
 def _condition_numbers(problem: PenalisedProblem, path: PenaltyPath) -> list[ConditionNumbers]:
-    alone = PenalisedProblems.of(problem, Factors.of(problem.factor))
-    norms = norms_of(alone, bool(path.taus.any()))[0, 0].tolist()
+    norms = norms_of(problem, bool(path.taus.any()), problem.posed())
     return [condition_numbers(norms, ridge) for ridge in problem.ridges(path.taus).tolist()]
 
 
@@ -248,7 +245,8 @@ def _sweep(
 
 
 def _ranked_by_steps(problem: PenalisedProblem, steps: list[SweepStep]) -> Indices:
-    """By the greatest μ among the steps at which a term is on, and then by its effect there."""
+    """Rank the terms by the greatest μ among the steps at which each is on, and then by its
+    effect."""
     steps = sorted(steps, key=lambda step: -step["value"])
     factor = problem.factor
     effects: Array = np.array(

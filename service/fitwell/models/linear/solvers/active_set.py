@@ -80,7 +80,7 @@ class ActiveSet:
         """A term whose entry in `norms` is 0 stays at rest."""
         self._factor, self._penalty, movable = factor, penalty, norms.nonzero()[0]
         # Such terms may cancel, so their fitted column is rotated back instead of summed.
-        self._graded = factor.basis.design.mixes_terms
+        self._graded = factor.basis.design.layout.mixed
         room = min(len(movable), _LEAST_ROOM) if ridge else 0
         self._state = set_tableau(
             factor.term_columns, norms, penalty, movable, ridge, room, self._graded
@@ -89,7 +89,7 @@ class ActiveSet:
         self.changes, self.converged = 0, True
 
     def solve(self, thresholds: Array, watch: Watch = None) -> tuple[Array, Array]:
-        """Rows of slopes and of fitted columns."""
+        """Solve at each threshold. Returns rows of slopes and of fitted columns."""
         slopes, fitted = self._advance(thresholds, watch)
         if not (self._graded and self.converged):
             fitted = multiply(slopes, self._factor.term_columns[:-1])
@@ -377,7 +377,7 @@ def set_tableau(
     room: int,
     graded: bool,
 ) -> Tableau:
-    """Of the `movable` terms, at rest, with `room` for more rows.
+    """Make the tableau of the `movable` terms, at rest and with `room` for more rows.
 
     The errors of a `graded` factor shrink with its rows, and its table ends in an identity.
     """

@@ -25,7 +25,7 @@ from fitwell.models.linear.solvers.penalty import Penalty, is_held
 from fitwell.runtime.deadline import checkpoint
 
 Watch: TypeAlias = Callable[[Array], None] | None
-"""Sees the slopes after each iteration."""
+"""A function that is shown the slopes after each iteration."""
 
 # Descent that has not settled after this many rounds is crawling, and the exact solver is faster.
 MOST_ROUNDS = 100
@@ -78,7 +78,8 @@ class Descent:
         but a small gradient does not mean accurate weights. Only a large factor lets that pass."""
 
     def can_continue_to(self, threshold: float, ridge: float) -> bool:
-        """Only a ridge moves the copies of a term, so a path keeps to one or to none."""
+        """Whether the last path can go on to these penalties. Only a ridge moves the copies of a
+        term, so a path has one throughout or not at all."""
         lower = bool(self._solved) and threshold < self._solved[-1][0]
         return lower and self._ridged == (ridge > 0.0)
 
@@ -103,8 +104,8 @@ class Descent:
         rounds: int,
         failures: int,
     ) -> bool:
-        """As `solve`, from the `slopes` that so many rounds have reached. The last `failures` of
-        those met terms that are nearly dependent."""
+        """Go on from the `slopes` that so many rounds have reached. The last `failures` of those
+        met terms that are nearly dependent."""
         self.rounds = rounds
         return self._descend(threshold, ridge, self._movable, slopes, fitted, rounds, failures)
 
@@ -199,8 +200,8 @@ class Descent:
         return False
 
     def _predict(self, threshold: float, slopes: Array) -> None:
-        """On the line through the last two solutions: exact for a lasso while no term comes or
-        goes."""
+        """Start on the line through the last two solutions, which is exact for a lasso while no
+        term comes or goes."""
         if not self._solved:
             slopes[:] = self._penalty.at_rest()
             return
@@ -214,7 +215,8 @@ class Descent:
         return (last - threshold) / (earlier - last) if near else 0.0
 
     def _is_on_last_segment(self, threshold: float, slopes: Array) -> bool:
-        """Once a lasso has a term for each row, no other can enter before one of them leaves."""
+        """Whether the predicted slopes are the optimum. Once a lasso has a term for each row, no
+        other can enter before one of them leaves."""
         if not (self._solved and self._stretch(threshold)):
             return False
         l1, _, lower, upper = self._penalty
@@ -241,8 +243,8 @@ class Screen:
         self._chosen: Mask = slopes != self._rest
 
     def candidates(self, threshold: float, slopes: Array) -> Indices:
-        """For a batch from these slopes down to this threshold: the terms that have moved, those
-        nearest to it, and any that the last batch should have had."""
+        """The terms on which to solve a batch down to this threshold: those that have moved, those
+        nearest to moving, and any that the last batch should have had."""
         moved = slopes != self._rest
         limits = threshold * self._penalty.l1 + self._noise
         ratios = self._penalty.usable(self._correlations, self._rest) / limits

@@ -66,7 +66,7 @@ def beyond_float64(
     if beyond.any():
         factor.require_distinct_powers(problem.options.standardize)
         wanted = cheap or (not problem.options.standardize and factor.distant_feature() is not None)
-        wanted = wanted and factor.basis.design.mixes_terms
+        wanted = wanted and factor.basis.design.layout.mixed
         beyond &= wanted and (factor.dof == 0 or _by_data(problem) > _TOLERATED)
     return beyond
 
@@ -86,7 +86,7 @@ def cancelled_digits(problem: PenalisedProblem, threshold: float, ridge: float) 
 def _by_data(problem: PenalisedProblem) -> float:
     """The most that the terms of any fit can outweigh it."""
     factor = problem.factor
-    slopes = factor.to_weights(factor.functions)[1:, 1:]
+    slopes = factor.to_weights(factor.orthonormal)[1:, 1:]
     most = float((abs(slopes) @ factor.term_norms).max(initial=1.0))
     return most if most < _GREATEST else _GREATEST
 
@@ -126,7 +126,7 @@ def solve_extended(
 
 
 def rank_extended(problem: PenalisedProblem, norms: Array, ridge: float) -> Indices:
-    """As `ActiveSet.ranking`."""
+    """Rank the terms as `ActiveSet.ranking` does, in as many digits as they need."""
     solver = _Solver(problem, norms, 0.0, ridge, 1)
     with localcontext(solver.context):
         solver.start(ridge)

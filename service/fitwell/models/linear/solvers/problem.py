@@ -4,38 +4,23 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.errors import DegenerateData, InvalidRequest, pointer_to
 from fitwell.models.linear.design import Design
-from fitwell.models.linear.factor import (
-    EXPONENT,
-    FIGURES_OUT,
-    NORM,
-    Factor,
-    Factors,
-    exponent_of,
-    rescale,
-)
+from fitwell.models.linear.factor import Factor, Factors, exponent_of, rescale
 from fitwell.models.linear.factoring import ranked
 from fitwell.models.linear.passes import Mask
 from fitwell.models.linear.solvers.continuation import Descent
 from fitwell.models.linear.solvers.penalty import GREATEST_PENALTY, Penalty
 from fitwell.models.linear.solvers.ridge import Ridge
-from fitwell.numerics.jit import (
-    BOOL,
-    FLOAT,
-    MATRICES,
-    MATRICES_OUT,
-    MATRIX,
-    MATRIX_OUT,
-    jitable,
-    kernel,
-    subroutine,
-)
+from fitwell.models.linear.state import EXPONENT, NORM, STATES
+from fitwell.numerics.jit import BOOL, MATRIX, jitable, kernel, subroutine
+from fitwell.numerics.tables import Table
 from fitwell.runtime.deadline import checkpoint
 from fitwell.specs.linear import LinearOptions
 
@@ -85,6 +70,19 @@ class PenalisedProblem:
     """Where the last path ended, so that another can go on from there."""
     _smooth: Ridge | None = None
 
+    @staticmethod
+    def at(factors: Factors, options: TermSettings, series: int) -> "PenalisedProblem":
+        """The problem of one series, on whose factor the options have been posed."""
+        own = factors.records[series]
+        roots = float(own["tau_root"]), float(own["mu_root"]), float(own["objective_root"])
+        penalty = Penalty(*own["penalty"])
+        return PenalisedProblem(factors.at(series), options, penalty, own["scales"], *roots)
+
+    def posed(self) -> Factors:
+        """This problem in the form that the stages take."""
+        roots = {name: getattr(self, name) for name in ("tau_root", "mu_root", "objective_root")}
+        return Factors.of(self.factor, penalty=self.penalty, scales=self.scales, **roots)
+
     def ridges(self, taus: Array) -> Array:
         return np.minimum(taus * self.tau_root * self.tau_root, GREATEST_PENALTY)
 
@@ -131,46 +129,8 @@ class PenalisedProblem:
     def decomposable(self) -> "PenalisedProblem":
         """This problem on a factor whose rows are independent. A wide factor is ranked only if
         they may not be, since that costs as much as decomposing it."""
-        unranked = not len(self.factor.functions)
+        unranked = not len(self.factor.orthonormal)
         return self if unranked and self.smooth.is_well_conditioned else self.ranked()
-
-
-@dataclass(slots=True)
-class PenalisedProblems:
-    """The problems of several series: the numbers of each, with a first axis for the series."""
-
-    factors: Factors
-    options: TermSettings
-    penalties: Array
-    scales: Array
-    roots: Array
-    alone: PenalisedProblem | None = None
-    """That of a factor which is alone. It keeps the decompositions that it has made."""
-
-    @staticmethod
-    def of(problem: PenalisedProblem, factors: Factors) -> "PenalisedProblems":
-        roots = np.array([[problem.tau_root, problem.mu_root, problem.objective_root]])
-        return PenalisedProblems(
-            factors,
-            problem.options,
-            np.array([problem.penalty]),
-            problem.scales[None],
-            roots,
-            problem,
-        )
-
-    def at(self, series: int) -> PenalisedProblem:
-        if self.alone is not None:
-            return self.alone
-        own = self.factors.at(series), self.options, Penalty(*self.penalties[series])
-        problem = PenalisedProblem(*own, self.scales[series], *self.roots[series].tolist())
-        self.alone = problem if self.factors.alone else None
-        return problem
-
-    def admit(self, weights: Array) -> Mask:
-        """Whether the weights of each series, the intercept first, are within its bounds."""
-        _, _, lower, upper = self.penalties.swapaxes(0, 1)
-        return np.asarray(((lower <= weights[:, 1:]) & (weights[:, 1:] <= upper)).all(axis=1))
 
 
 @jitable
@@ -184,12 +144,15 @@ def term_settings(
     standardize: bool = True,
     factors: Mapping[str, float] | None = None,
 ) -> TermSettings:
-    """Names that are not among the terms are passed over, since a lower degree lacks some."""
-    table, least = np.empty((3, design.count)), 0.0 if spec.nonnegative else -math.inf
-    table[0], table[1], table[2] = 1.0, least, math.inf
-    for _, terms, share in _by_term(design, factors) if factors else ():
+    """Read a spec's bounds and penalty factors. Names that are not among the terms are passed over,
+    since a lower degree lacks some."""
+    alike = _all_alike(design.count, spec.nonnegative, standardize)
+    if not (factors or spec.bounds):
+        return alike
+    table, least = alike.table.copy(), 0.0 if spec.nonnegative else -math.inf
+    for _, terms, share in _by_term(design, factors or {}):
         table[0, terms] = share
-    for name, terms, bound in _by_term(design, spec.bounds) if spec.bounds else ():
+    for name, terms, bound in _by_term(design, spec.bounds):
         if max(bound.min, least) > bound.max:
             reason = "its `min`" if bound.min > bound.max else "the 0 that `nonnegative` asks for"
             message = f"The `max` of `{name}` is below {reason}."
@@ -201,12 +164,15 @@ def term_settings(
     )
 
 
-def pose(factors: Factors, options: TermSettings) -> PenalisedProblems:
+@lru_cache(maxsize=64)
+def _all_alike(terms: int, nonnegative: bool, standardize: bool) -> TermSettings:
+    table = np.tile([[1.0], [0.0 if nonnegative else -math.inf], [math.inf]], terms)
+    return TermSettings(table, nonnegative, standardize, False, False)
+
+
+def pose(factors: Factors, options: TermSettings) -> None:
     """Lay the options on each factor, in its units."""
-    (count, _, terms), bases = factors.term_sizes.shape, factors.bases
-    posed = np.empty((count, 4, terms)), np.empty((count, terms)), np.empty((count, 3))
-    sizes = factors.figures, factors.sizes, factors.term_sizes, bases.y_unit, bases.root_unit
-    fault = _pose_each(*sizes, options.table, options.standardize, *posed)
+    fault = _pose_each(factors.states, options.table, options.standardize)
     if fault == _SCALES_APART:
         raise DegenerateData(
             "The terms differ in size by more than one penalty can span in float64. "
@@ -219,11 +185,20 @@ def pose(factors: Factors, options: TermSettings) -> PenalisedProblems:
             "Bounds are in the units of `y` over those of the term.",
             "/bounds",
         )
-    return PenalisedProblems(factors, options, *posed)
 
 
 def pose_one(factor: Factor, options: TermSettings) -> PenalisedProblem:
-    return pose(Factors.of(factor), options).at(0)
+    pose(factors := Factors.of(factor), options)
+    return PenalisedProblem.at(factors, options, 0)
+
+
+def breaks_bounds(factors: Factors) -> Mask:
+    """Whether the solution of each series lies outside the bounds that were posed."""
+    states = factors.records
+    slopes = states["solution"][:, 0, 1:]
+    lower = states["penalty"][:, 2]
+    upper = states["penalty"][:, 3]
+    return np.asarray(~((lower <= slopes) & (slopes <= upper)).all(axis=1))
 
 
 def _by_term(design: Design, values: Mapping[str, T]) -> Iterator[tuple[str, Indices, T]]:
@@ -233,76 +208,48 @@ def _by_term(design: Design, values: Mapping[str, T]) -> Iterator[tuple[str, Ind
     return iter(sorted(known, key=lambda entry: (-len(entry[1]), len(entry[0]))))
 
 
-@kernel(
-    FIGURES_OUT,
-    MATRICES,
-    MATRICES,
-    FLOAT,
-    FLOAT,
-    MATRIX,
-    BOOL,
-    MATRICES_OUT,
-    MATRIX_OUT,
-    MATRIX_OUT,
-    allocates=False,
-)
-def _pose_each(
-    figures: Any,
-    sizes: Array,
-    term_sizes: Array,
-    y_unit: float,
-    root_unit: float,
-    options: Array,
-    standardize: bool,
-    penalties: Array,
-    scales: Array,
-    roots: Array,
-) -> int:
-    """Fill in the arrays of `PenalisedProblems`. It stops at the first fault, which it returns."""
-    for s, own in enumerate(figures):
-        common = _scale_terms(term_sizes[s], own.weight, standardize, scales[s])
+@kernel(STATES, MATRIX, BOOL, allocates=False)
+def _pose_each(states: Table, options: Array, standardize: bool) -> int:
+    """Write each penalty. It stops at the first fault, which it returns."""
+    for s in range(len(states)):
+        state, penalty, term_stats = states[s], states[s].penalty, states[s].term_stats
+        common = _scale_terms(term_stats, state.weight, standardize, state.scales)
         if math.isnan(common):
             return _SCALES_APART
-        y_norm = sizes[s, NORM, -1]
-        y_scale = (
-            (y_norm / math.sqrt(own.weight) if y_norm > 0.0 else 1.0) if standardize else y_unit
-        )
-        roots[s, 0], roots[s, 2] = root_unit * common, 1.0 / root_unit / y_scale
-        roots[s, 1] = root_unit * math.sqrt(0.5 * y_scale) * math.sqrt(common)
-        for t, scale in enumerate(scales[s]):
-            exponent = term_sizes[s, EXPONENT, t] - exponent_of(y_unit)
-            l1, lower, upper = (
-                scale * options[0, t],
-                rescale(options[1, t], exponent),
-                rescale(options[2, t], exponent),
-            )
-            penalties[s, 0, t], penalties[s, 1, t] = l1, l1 * scale
-            penalties[s, 2, t], penalties[s, 3, t] = lower, upper
+        y_norm, y_scale = state.column_stats[NORM, -1], state.y_unit
+        if standardize:
+            y_scale = y_norm / math.sqrt(state.weight) if y_norm > 0.0 else 1.0
+        state.tau_root = state.root_unit * common
+        state.objective_root = 1.0 / state.root_unit / y_scale
+        state.mu_root = state.root_unit * math.sqrt(0.5 * y_scale) * math.sqrt(common)
+        for t, scale in enumerate(state.scales):
+            exponent = term_stats[EXPONENT, t] - exponent_of(state.y_unit)
+            penalty[0, t], penalty[1, t] = scale * options[0, t], scale * options[0, t] * scale
+            penalty[2, t] = lower = rescale(options[1, t], exponent)
+            penalty[3, t] = upper = rescale(options[2, t], exponent)
             if max(options[1, t], -options[2, t]) > 0.0:  # so that the weight cannot be 0
                 distance = max(lower, -upper)
-                if distance < _TINY or not distance * term_sizes[s, NORM, t] < _LOST * (
-                    y_norm or 1.0
-                ):
+                if distance < _TINY or not distance * term_stats[NORM, t] < _LOST * (y_norm or 1.0):
                     return _BOUND_LOST
     return _SOUND
 
 
 @subroutine()
-def _scale_terms(term_sizes: Array, weight: float, standardize: bool, scales: Array) -> float:
+def _scale_terms(term_stats: Array, weight: float, standardize: bool, scales: Array) -> float:
     """Fill in what each weight is multiplied by in the penalty, but for a power of two that they
     have in common. Returns that, or NaN if the scales are too far apart for float64."""
     low, high = math.inf, -math.inf
     for t in range(0 if standardize else len(scales)):
-        if term_sizes[NORM, t] > 0.0:
-            low, high = min(low, term_sizes[EXPONENT, t]), max(high, term_sizes[EXPONENT, t])
+        if term_stats[NORM, t] > 0.0:
+            low, high = min(low, term_stats[EXPONENT, t]), max(high, term_stats[EXPONENT, t])
     middle = 0.0 if low > high else max(-1e3, min(1e3, (low + high) // 2.0))
     for t in range(len(scales)):
-        if term_sizes[NORM, t] == 0.0:
+        if term_stats[NORM, t] == 0.0:
             scales[t] = 1.0
         elif standardize:
-            scales[t] = term_sizes[NORM, t] / math.sqrt(weight)
+            scales[t] = term_stats[NORM, t] / math.sqrt(weight)
         else:
-            scales[t] = rescale(1.0, middle - term_sizes[EXPONENT, t])
+            scales[t] = rescale(1.0, middle - term_stats[EXPONENT, t])
     return (
         rescale(1.0, -middle) if max(high - middle, middle - low) <= _WIDEST_EXPONENT else math.nan
     )
@@ -315,11 +262,9 @@ def originals(problem: PenalisedProblem) -> Indices:
     if len(factor.pivots) == factor.count or least not in (0.0, -np.inf):
         return first
     eligible = (factor.term_norms > 0.0) & (l1 > 0.0) & (lower == least) & (upper == np.inf)
-    columns, terms, slack = (
-        factor.term_columns[:-1],
-        eligible.nonzero()[0],
-        2 * factor.term_noise / l1,
-    )
+    columns = factor.term_columns[:-1]
+    terms = eligible.nonzero()[0]
+    slack = 2 * factor.term_noise / l1
     # Copies are neighbours along any direction. One that takes few rows usually shows none.
     for rows in (min(_FEW_ROWS, factor.rank), factor.rank):
         probe = np.sin(np.arange(1.0, rows + 1) ** 2)

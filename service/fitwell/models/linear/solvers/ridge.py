@@ -71,7 +71,8 @@ class Ridge:
         return factor.complete(slopes, fitted) if inflation <= self._inflation else None
 
     def fits(self, ridges: Array) -> Estimates:
-        """From the decomposition. The factor must be ranked, unless `is_well_conditioned`."""
+        """Solve at each ridge by the decomposition. The factor must be ranked, unless it
+        `is_well_conditioned`."""
         (values, left, right), factor = self._svd, self._factor
         y = left @ factor.term_columns[-1]
         shares = y / (values + ridges[:, None] / values)
@@ -152,7 +153,8 @@ class Ridge:
 
     @cached_property
     def _eigen(self) -> tuple[Array, Array]:
-        """Of ZZᵀ: rising eigenvalues, and rows of vectors. NaN and no rotation if it overflowed."""
+        """The rising eigenvalues of ZZᵀ, and its eigenvectors as rows. If it overflowed, they are
+        NaN and the identity."""
         gram = self.row_gram
         checkpoint()
         if not np.isfinite(gram).all():
@@ -171,7 +173,7 @@ class Ridge:
             rows = (self._columns / self._scales[:, None]).T
             left = np.eye(len(rows))
             # The eigenvectors save most rotations, but would bury rows that shrink steadily.
-            if len(rows) > _SMALL_RANK and not self._factor.basis.design.mixes_terms:
+            if len(rows) > _SMALL_RANK and not self._factor.basis.design.layout.mixed:
                 left = self._eigen[1]
                 rows = multiply(left, rows)
             values, left, right = _jacobi(np.ascontiguousarray(rows), left)

@@ -5,15 +5,16 @@ that they do not settle goes on alone, by a decomposition, by more rounds or by 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-import numba
 import numpy as np
+from numba import types
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.linear.design.layout import unpack
-from fitwell.models.linear.factor import FIGURES_OUT, MEAN, NORM, Estimates, Factors, complete_fits
+from fitwell.models.linear.design.layout import LAYOUT, Layout
+from fitwell.models.linear.factor import Estimates, Factors, complete_fits
 from fitwell.models.linear.least_squares import least_norm
 from fitwell.models.linear.solvers.active_set import ActiveSet
 from fitwell.models.linear.solvers.continuation import (
@@ -34,51 +35,22 @@ from fitwell.models.linear.solvers.extended import beyond_float64, rank_extended
 from fitwell.models.linear.solvers.penalty import GREATEST_PENALTY, Penalty
 from fitwell.models.linear.solvers.problem import (
     PenalisedProblem,
-    PenalisedProblems,
+    breaks_bounds,
     in_solver_units,
     movable_norms,
     originals,
 )
 from fitwell.models.linear.solvers.ridge import bearable_inflation, prefers_dual, solve_ridge
-from fitwell.numerics.jit import (
-    BOOL,
-    FLOAT,
-    INT,
-    INT_MATRIX,
-    INTS,
-    MATRICES,
-    MATRIX,
-    MATRIX_OUT,
-    VECTOR_OUT,
-    kernel,
-    subroutine,
-)
-from fitwell.numerics.vectors import matrix
-from fitwell.optimize.records import dtype_of
+from fitwell.models.linear.state import MEAN, NORM, STATES, State
+from fitwell.numerics.jit import FLOAT, INT, MATRICES, kernel, subroutine
+from fitwell.numerics.tables import Table
+from fitwell.numerics.vectors import matrix, vector
 from fitwell.runtime.deadline import checkpoint
 
 # Extended precision is spent on more terms than this only where the fit itself needs it.
 _FEW_TERMS = 50
 # The kernel cannot be interrupted, so a series' rounds may take at most this many products.
 _ROUND_PRODUCTS = 2**26
-
-
-class Outcome:
-    """How far the solution of a series has come. A kernel fills a record for each."""
-
-    tau: float
-    mu: float
-    ridge: float
-    threshold: float
-    descended: bool  # whether it has a kink that matters, so that Cholesky's method is no use
-    iterations: int
-    failures: int  # how many of the last rounds met terms that are nearly dependent
-    converged: bool
-    gap: float  # the duality gap, in the units of the user's objective
-
-
-OUTCOME = dtype_of(Outcome)
-OUTCOME_OUT = numba.typeof(np.empty(0, OUTCOME))
 
 
 @dataclass(slots=True)
@@ -93,200 +65,122 @@ class PenalisedSolution:
     """Where copies of a term were held at 0: see `copies.originals`."""
 
 
-class PenalisedSolutions(NamedTuple):
-    estimates: Estimates
-    outcomes: Any
-    continued: dict[int, PenalisedSolution]
-    """The solution of each series that went on alone."""
+ProblemAt: TypeAlias = Callable[[int], PenalisedProblem]
 
 
 def solve_each(
-    problems: PenalisedProblems, tau: float, mu: float, watch: Watch = None
-) -> PenalisedSolutions:
-    factors, factor = problems.factors, problems.factors.alone
-    (count, size, _), design = factors.columns.shape, factors.bases.design
-    estimates = Estimates(np.zeros((count, size)), np.zeros((count, size)), np.zeros(count))
-    solutions = PenalisedSolutions(estimates, np.zeros(count, OUTCOME), {})
+    factors: Factors, problem_at: ProblemAt, tau: float, mu: float, watch: Watch = None
+) -> dict[int, PenalisedSolution]:
+    """Solve each posed series. Returns the solutions of those that went on alone."""
+    factor, layout = factors.alone, factors.design.layout
     # Descent on dependent terms needs more steering, and a trace needs every round.
     steered = watch is not None or (factor is not None and len(factor.pivots) < factor.count)
-    rounds = 0 if steered else min(MOST_ROUNDS, _ROUND_PRODUCTS // size**3)
-    basis = design.packed_layout, design.intercept, design.mixes_terms, factors.tables
-    own = factors.figures, factors.columns, factors.sizes, factors.term_columns, factors.term_sizes
-    posed = factors.functions, factors.pivots, problems.penalties, problems.roots, tau, mu
-    arguments = *basis, *own, *posed, rounds, solutions.outcomes
-    if not _solve_each(*arguments, estimates.weights, estimates.coefficients, estimates.rss):
-        for index in np.flatnonzero(~solutions.outcomes["converged"]).tolist():
-            problem, outcome = problems.at(index), solutions.outcomes[index]
-            _keep(
-                solutions,
-                index,
-                problem,
-                _go_on(problem, outcome, estimates.weights[index, 1:], watch),
-            )
-    return solutions
+    rounds = 0 if steered else min(MOST_ROUNDS, _ROUND_PRODUCTS // layout.size**3)
+    matrices = factors.columns, factors.term_columns, factors.orthonormal
+    if _solve_each(layout.record, factors.states, matrices, tau, mu, rounds):
+        return {}
+    states = factors.records
+    return {
+        series: _keep(factors, series, _go_on(problem_at(series), states[series], watch))
+        for series in np.flatnonzero(~states["converged"]).tolist()
+    }
 
 
 def keep_in_bounds(
-    problems: PenalisedProblems, free: Estimates, tau: float, mu: float, watch: Watch
-) -> PenalisedSolutions:
-    """Fits that feel no penalty: the `free` least squares, unless it breaks a bound."""
-    solutions = PenalisedSolutions(free, outcomes := np.zeros(len(free.rss), OUTCOME), {})
-    outcomes["tau"], outcomes["mu"], outcomes["converged"] = tau, mu, True
-    outcomes["ridge"] = np.minimum(
-        tau * problems.roots[:, 0] * problems.roots[:, 0], GREATEST_PENALTY
-    )
-    for index in np.flatnonzero(~problems.admit(free.weights) & problems.options.bounded).tolist():
-        problem = problems.at(index)
-        _keep(solutions, index, problem, solve_kinked(problem, 0.0, 0.0, watch))
-    return solutions
+    factors: Factors, problem_at: ProblemAt, tau: float, mu: float, watch: Watch
+) -> dict[int, PenalisedSolution]:
+    """Finish the series that feel no penalty, and have their least squares already. Returns the
+    solutions of those that broke a bound."""
+    states = factors.records
+    states["tau"], states["mu"], states["converged"] = tau, mu, True
+    states["ridge"] = np.minimum(tau * states["tau_root"] * states["tau_root"], GREATEST_PENALTY)
+    return {
+        series: _keep(factors, series, solve_kinked(problem, 0.0, 0.0, watch))
+        for series in np.flatnonzero(breaks_bounds(factors)).tolist()
+        if (problem := problem_at(series)).options.bounded
+    }
 
 
-def _go_on(
-    problem: PenalisedProblem, outcome: Any, slopes: Array, watch: Watch
-) -> PenalisedSolution:
+def _go_on(problem: PenalisedProblem, state: Any, watch: Watch) -> PenalisedSolution:
     checkpoint()
-    threshold, ridge = float(outcome.threshold), float(outcome.ridge)
-    if not outcome.descended:
+    threshold, ridge = float(state["threshold"]), float(state["ridge"])
+    if not state["descended"]:
         smooth = _solve_smooth(problem, ridge)
         if not problem.options.bounded or problem.admits(smooth.fits.weights[0, 1:]):
             return smooth
-    begun = (slopes, int(outcome.iterations), int(outcome.failures)) if outcome.iterations else None
-    return solve_kinked(problem, threshold, ridge, watch, begun)
+    begun = state["solution"][0, 1:], int(state["iterations"]), int(state["failures"])
+    return solve_kinked(problem, threshold, ridge, watch, begun if state["iterations"] else None)
 
 
-def _keep(
-    solutions: PenalisedSolutions,
-    index: int,
-    problem: PenalisedProblem,
-    solution: PenalisedSolution,
-) -> None:
-    solutions.estimates.put(slice(index, index + 1), solution.fits)
-    outcome, root = solutions.outcomes[index], math.sqrt(solution.gap) * problem.objective_root
-    outcome.iterations, outcome.converged, outcome.gap = (
-        solution.iterations,
-        solution.converged,
-        root * root,
-    )
-    solutions.continued[index] = solution
+def _keep(factors: Factors, series: int, solution: PenalisedSolution) -> PenalisedSolution:
+    factors.keep(series, solution.fits)
+    state = factors.records[series]
+    state["iterations"], state["converged"] = solution.iterations, solution.converged
+    state["duality_gap"] = (math.sqrt(solution.gap) * state["objective_root"]) ** 2
+    return solution
 
 
-@kernel(
-    INTS,
-    BOOL,
-    BOOL,
-    MATRICES,
-    FIGURES_OUT,
-    *[MATRICES] * 5,
-    INT_MATRIX,
-    MATRICES,
-    MATRIX,
-    FLOAT,
-    FLOAT,
-    INT,
-    OUTCOME_OUT,
-    MATRIX_OUT,
-    MATRIX_OUT,
-    VECTOR_OUT,
-)
+@kernel(LAYOUT, STATES, types.UniTuple(MATRICES, 3), FLOAT, FLOAT, INT)
 def _solve_each(
-    packed: Indices,
-    centred: bool,
-    mixed: bool,
-    tables: Array,
-    figures: Any,
-    columns: Array,
-    sizes: Array,
-    term_columns: Array,
-    term_sizes: Array,
-    functions: Array,
-    pivots: Indices,
-    penalties: Array,
-    roots: Array,
-    tau: float,
-    mu: float,
-    most_rounds: int,
-    outcomes: Any,
-    weights: Array,
-    coefficients: Array,
-    rss: Array,
+    layout: Layout, states: Table, matrices: Any, tau: float, mu: float, rounds: int
 ) -> bool:
     """Returns whether every series is solved. One that is not keeps the weights that it reached."""
-    layout, fitted, solved = unpack(packed), matrix(1, columns.shape[2]), True
-    for s, outcome in enumerate(outcomes):
-        outcome.tau, outcome.ridge = tau, in_solver_units(tau, roots[s, 0])
-        outcome.mu, outcome.threshold = mu, in_solver_units(mu, roots[s, 1])
-        penalty = Penalty(penalties[s, 0], penalties[s, 1], penalties[s, 2], penalties[s, 3])
-        slopes, norms = weights[s, 1:], term_sizes[s, NORM]
-        outcome.descended = outcome.threshold > 0.0
-        if outcome.ridge > 0.0 and not (
-            outcome.descended or prefers_dual(len(slopes), fitted.size)
-        ):
+    columns, term_columns, functions = matrices
+    rank, solved = columns.shape[2], True
+    fitted, rss = matrix(1, rank), vector(1)
+    for s in range(len(states)):
+        state, own, slopes = states[s], states[s].penalty, states[s].solution[0, 1:]
+        state.tau, state.ridge = tau, in_solver_units(tau, state.tau_root)
+        state.mu, state.threshold = mu, in_solver_units(mu, state.mu_root)
+        penalty, state.descended = Penalty(own[0], own[1], own[2], own[3]), state.threshold > 0.0
+        if state.ridge > 0.0 and not (state.descended or prefers_dual(len(slopes), rank)):
             inflation = solve_ridge(
-                term_columns[s], penalty.l2, outcome.ridge, fitted[:0], slopes, fitted[0]
+                term_columns[s], penalty.l2, state.ridge, fitted[:0], slopes, fitted[0]
             )
-            if inflation <= bearable_inflation(fitted.size):
-                outcome.converged = _is_within(penalty, slopes)
-                outcome.descended = not outcome.converged
-        if outcome.descended:
-            _descend(
-                term_columns[s],
-                norms,
-                sizes[s, NORM, -1],
-                penalty,
-                most_rounds,
-                outcome,
-                slopes,
-                fitted[0],
+            if inflation <= bearable_inflation(rank):
+                for t, slope in enumerate(slopes):
+                    state.descended |= not penalty.lower[t] <= slope <= penalty.upper[t]
+                state.converged = not state.descended
+        if state.descended:
+            _descend(state, term_columns[s], penalty, rounds, fitted[0])
+        if state.converged:
+            rss[0], known = state.least_rss, functions[s] if layout.mixed else functions[s, :0]
+            factor = (
+                state.tables,
+                columns[s],
+                state.column_stats,
+                state.term_stats,
+                known,
+                state.pivots,
             )
-            outcome.gap = (math.sqrt(outcome.gap) * roots[s, 2]) ** 2
-        if outcome.converged:
-            rss[s], known = figures[s].least_rss, functions[s] if mixed else functions[s, :0]
-            own = columns[s], sizes[s], term_sizes[s], known, pivots[s], centred, sizes[s, MEAN, -1]
-            fit = fitted, weights[s : s + 1], coefficients[s : s + 1], rss[s:]
-            complete_fits(layout, tables[s], *(own + fit))
-        solved = solved and outcome.converged
+            fit = state.column_stats[MEAN, -1], fitted, state.solution[:1], state.solution[1:], rss
+            complete_fits(layout, *(factor + fit))
+            state.solution_rss = rss[0]
+        solved &= state.converged
     return solved
 
 
-@subroutine()
-def _is_within(penalty: Penalty, slopes: Array) -> bool:
-    inside = True
-    for t, slope in enumerate(slopes):
-        inside = inside and penalty.lower[t] <= slope <= penalty.upper[t]
-    return inside
-
-
 @subroutine(allocates=True)
-def _descend(
-    columns: Array,
-    norms: Array,
-    y_norm: float,
-    penalty: Penalty,
-    most_rounds: int,
-    outcome: Any,
-    slopes: Array,
-    fitted: Array,
-) -> None:
+def _descend(state: State, columns: Array, penalty: Penalty, rounds: int, fitted: Array) -> None:
     """Descend from rest to the optimum, unless a round meets terms that are nearly dependent."""
-    threshold, ridge = outcome.threshold, outcome.ridge
-    least_threshold, least_ridge = least_penalties(norms, penalty, y_norm)
+    threshold, ridge = state.threshold, state.ridge
+    slopes, norms = state.solution[0, 1:], state.term_stats[NORM]
+    least_threshold, least_ridge = least_penalties(norms, penalty, state.column_stats[NORM, -1])
     terms, products = np.zeros(len(norms), np.int64), matrix(0, 0)
     for t in range(len(norms)):
         terms[t], slopes[t] = t, min(max(penalty.lower[t], 0.0), penalty.upper[t])
     known = terms[:0]
-    for _ in range(most_rounds if threshold > least_threshold or ridge > least_ridge else 0):
+    for _ in range(rounds if threshold > least_threshold or ridge > least_ridge else 0):
         status, known, products = descend(
             columns, norms, penalty, threshold, ridge, terms, known, products, slopes, fitted
         )
         if status == OPTIMAL:
-            outcome.converged = True
-            outcome.gap = duality_gap(
-                columns, norms, penalty, threshold, ridge, slopes, fitted, True
-            )
+            gap = duality_gap(columns, norms, penalty, threshold, ridge, slopes, fitted, True)
+            state.converged, state.duality_gap = True, (math.sqrt(gap) * state.objective_root) ** 2
             return
-        outcome.iterations += 1
+        state.iterations += 1
         if status == ILL_CONDITIONED:
-            outcome.failures = 1
+            state.failures = 1
             return
 
 
@@ -324,7 +218,7 @@ def solve_kinked(
             exact = ActiveSet(factor, penalty, searched, ridge)
             slopes, fitted = exact.solve(np.array([threshold]), watch)
             rounds, converged = rounds + exact.changes, exact.converged
-        if not converged and factor.basis.design.mixes_terms:
+        if not converged and factor.basis.design.layout.mixed:
             penalties = np.array([threshold]), np.array([ridge])
             fits, changes = solve_extended(problem, norms, *penalties, watch)
             return PenalisedSolution(fits, solver, rounds + changes, originals=first)
@@ -338,8 +232,8 @@ def solve_path(problem: PenalisedProblem, taus: Array, mus: Array) -> Estimates:
     thresholds, ridges = problem.thresholds(mus), problem.ridges(taus)
     kinked = (thresholds > 0.0) & (problem.factor.count > 0)  # degree 0 has no weight to penalise
     if len(taus) == 1 and not kinked.item():
-        alone = PenalisedProblems.of(problem, Factors.of(problem.factor))
-        return solve_each(alone, taus.item(), 0.0).estimates
+        solve_each(factors := problem.posed(), lambda _: problem, taus.item(), 0.0)
+        return factors.estimates(0)
     if kinked.all():
         return _kinked_path(problem, thresholds, ridges)
     smooth, size = _smooth_path(problem, ridges[~kinked]), (len(taus), problem.factor.count + 1)
@@ -391,7 +285,7 @@ def _by_svd(problem: PenalisedProblem, ridges: Array) -> Estimates:
 
 
 def _kinked_path(problem: PenalisedProblem, thresholds: Array, ridges: Array) -> Estimates:
-    """From the greatest penalties down, each fit starting at the one before."""
+    """Solve from the greatest penalties down, each fit starting at the one before."""
     factor, order = problem.factor, np.lexsort((-ridges, -thresholds))
     thresholds, ridges = thresholds[order], ridges[order]
     slopes, fitted = np.zeros((len(order), factor.count)), np.zeros((len(order), factor.rank))
@@ -406,7 +300,7 @@ def _kinked_path(problem: PenalisedProblem, thresholds: Array, ridges: Array) ->
             own = left & ~beyond & (ridges == ridge)
             exact = ActiveSet(factor, problem.penalty, _norms(problem, ridge), ridge)
             slopes[own], fitted[own] = exact.solve(thresholds[own])
-            beyond |= own & (factor.basis.design.mixes_terms and not exact.converged)
+            beyond |= own & (factor.basis.design.layout.mixed and not exact.converged)
     back = np.argsort(order)
     fits = factor.complete(slopes[back], fitted[back])
     if beyond.any():
@@ -428,7 +322,7 @@ def _norms(problem: PenalisedProblem, ridge: float) -> Array:
 
 
 def _is_cheap(problem: PenalisedProblem) -> bool:
-    """To solve in extended precision. A bounded sweep makes thousands of single fits."""
+    """Whether extended precision costs little. A bounded sweep makes thousands of single fits."""
     return problem.factor.count <= _FEW_TERMS and not problem.options.bounded
 
 
@@ -442,7 +336,7 @@ def _with_every_term(
     factor = problem.factor
     if ridge > 0.0 or problem.options.bounded or len(factor.pivots) < factor.count:
         return None
-    inverse, y = factor.to_weights(factor.functions)[1:, 1:], factor.columns[-1:]
+    inverse, y = factor.to_weights(factor.orthonormal)[1:, 1:], factor.columns[-1:]
     signs = np.sign(y @ inverse)
     fitted = y - (threshold * signs * problem.penalty.l1) @ inverse.T
     slopes = fitted @ inverse
