@@ -35,6 +35,18 @@ def test_special_functions_and_branches(formula, low, truth):
         assert fit(formula, x, y)["mse"] < scipy_mse(formula, x, y, truth) * 1.00001
 
 
+def test_the_deviance_and_not_its_stand_in_chooses_between_two_faint_peaks():
+    formula, x = "a*exp(-(x - m)^2/2) + c", np.linspace(0, 20, 80)
+    means = curve("3*exp(-(x - 5)^2/2) + 3*exp(-(x - 15)^2/2) + c", x, {"c": 1})
+    missed = 0
+    for y in np.random.default_rng(0).poisson(means, (100, len(x))) * 1.0:
+        starts = ({"a": 3, "m": m, "c": 1} for m in (5, 15))
+        local = [fit(formula, x, y, noise="poisson", initial=s, search="never") for s in starts]
+        least = min(one["deviance"] for one in local)
+        missed += fit(formula, x, y, noise="poisson")["deviance"] > 1.0001 * least
+    assert missed <= 2
+
+
 @pytest.mark.parametrize("n", [40, 3000])
 @pytest.mark.parametrize("initial", [{}, {"c": 1, "h": 1, "t": 2.0}])
 def test_a_step_goes_to_the_best_of_all_gaps(n, initial):

@@ -14,7 +14,7 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk
 from fitwell.formula.evaluator import fill
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
-from fitwell.models.curves.search.candidates import (
+from fitwell.models.curves.search.projection import (
     BY_CHANCE,
     UNEXPLAINED,
     is_noise,
@@ -30,6 +30,7 @@ from fitwell.numerics.jit import (
     INT_MATRIX,
     INTS,
     MATRIX,
+    MATRIX_OUT,
     VECTOR,
     VECTOR_OUT,
     kernel,
@@ -109,7 +110,7 @@ def variance_ratios(
     return ratios
 
 
-@kernel(INTS, SOLUTIONS[0], MATRIX, INTS, MATRIX, VECTOR, VECTOR, INTS, FLOAT, BOOL, FLOAT[:, ::1])
+@kernel(INTS, SOLUTIONS[0], MATRIX, INTS, MATRIX, VECTOR, VECTOR, INTS, FLOAT, BOOL, MATRIX_OUT)
 def _fill_ratios(
     tape: Indices,
     solutions: Any,

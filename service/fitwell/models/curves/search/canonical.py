@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.curves.search.candidates import Candidates
+from fitwell.models.curves.search.projection import Candidates
 from fitwell.models.curves.search.separable import (
     FEW_STEPS,
     SeparableProblem,

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.models.curves.search.candidates import (
+from fitwell.models.curves.search.projection import (
     BY_CHANCE,
     CANCELS,
     IS_ADEQUATE,
@@ -27,6 +27,7 @@ from fitwell.models.curves.search.candidates import (
     UNEXPLAINED,
     VALUES,
     Candidates,
+    Outcome,
     beats,
     is_convincing,
     is_exact,
@@ -34,14 +35,12 @@ from fitwell.models.curves.search.candidates import (
     significance,
     ties,
 )
-from fitwell.models.curves.search.projection import Outcome
 from fitwell.models.curves.search.separable import (
     ALL_SERIES,
     FEW_STEPS,
     FOUND,
     GUIDE,
     MANY_STEPS,
-    TABLES,
     TRIAL,
     TRIALS,
     SeparableFormula,
@@ -51,7 +50,7 @@ from fitwell.models.curves.search.separable import (
     evaluate,
 )
 from fitwell.models.curves.search.structure import masks
-from fitwell.numerics.jit import INT_MATRIX, INTS, kernel, subroutine
+from fitwell.numerics.jit import INT_MATRIX, INTS, MATRICES_OUT, kernel, subroutine
 from fitwell.numerics.vectors import set_multiple
 from fitwell.optimize.records import Records, dtype_of
 
@@ -448,7 +447,7 @@ def _continue_round(
     INTS,
     numba.from_dtype(_SEARCH)[::1],
     TRIALS,
-    TABLES,
+    MATRICES_OUT,
     allocates=False,
     brief=True,
 )

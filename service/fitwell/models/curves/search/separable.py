@@ -23,7 +23,7 @@ from fitwell.formula import operations as op
 from fitwell.formula.derivatives import differentiate
 from fitwell.formula.evaluator import fill
 from fitwell.formula.graph import assemble, linear_set, members
-from fitwell.models.curves.search.candidates import (
+from fitwell.models.curves.search.projection import (
     BY_CHANCE,
     CANCELS,
     IS_ADEQUATE,
@@ -34,12 +34,16 @@ from fitwell.models.curves.search.candidates import (
     UNEXPLAINED,
     VALUES,
     Candidates,
+    Coordinate,
+    Outcome,
+    Sample,
+    Tapes,
+    descend,
     is_noise,
     least_significance,
     ties,
     variance_ratio,
 )
-from fitwell.models.curves.search.projection import Coordinate, Outcome, Sample, Tapes, descend
 from fitwell.models.curves.search.rules import Rules
 from fitwell.models.curves.search.sampling import (
     DISTRIBUTION,
@@ -55,7 +59,9 @@ from fitwell.numerics.jit import (
     INT,
     INT_MATRIX,
     INTS,
+    MATRICES_OUT,
     MATRIX,
+    MATRIX_OUT,
     VECTOR,
     VECTOR_OUT,
     kernel,
@@ -238,7 +244,6 @@ class Trial:
 
 SERIES, TRIAL = dtype_of(Series), dtype_of(Trial)
 ALL_SERIES, TRIALS = (numba.from_dtype(dtype)[::1] for dtype in (SERIES, TRIAL))
-TABLES = FLOAT[:, :, ::1]
 
 
 class _Columns(NamedTuple):
@@ -449,7 +454,7 @@ def _is_ascending(x: Array, edges: Indices) -> bool:
     return True
 
 
-@kernel(VECTOR, VECTOR, VECTOR, INTS, INT, VECTOR_OUT, TABLES, ALL_SERIES, allocates=False)
+@kernel(VECTOR, VECTOR, VECTOR, INTS, INT, VECTOR_OUT, MATRICES_OUT, ALL_SERIES, allocates=False)
 def _describe(
     ordered: Array,
     y: Array,
@@ -536,8 +541,8 @@ _VARIATES = numba.from_dtype(DISTRIBUTION)[::1]
 @kernel(
     types.Tuple([*[INTS] * 6, INT_MATRIX]),
     types.Tuple([INTS, _VARIATES] * 2),
-    types.Tuple([MATRIX, VECTOR, VECTOR, VECTOR, MATRIX, MATRIX, *[TABLES] * 3, ALL_SERIES]),
-    *(INTS, TRIALS, TABLES, INT, INT),
+    types.Tuple([MATRIX, VECTOR, VECTOR, VECTOR, MATRIX, MATRIX, *[MATRICES_OUT] * 3, ALL_SERIES]),
+    *(INTS, TRIALS, MATRICES_OUT, INT, INT),
 )
 def _run_trials(
     formula: Any,
@@ -623,7 +628,7 @@ def evaluate_each(tape: Indices, values: Array, x: Array, edges: Indices, count:
     return outputs
 
 
-@kernel(INTS, MATRIX, MATRIX, INTS, FLOAT[:, ::1], allocates=False)
+@kernel(INTS, MATRIX, MATRIX, INTS, MATRIX_OUT, allocates=False)
 def _fill_each(tape: Indices, values: Array, x: Array, edges: Indices, outputs: Array) -> None:
     for i in range(len(values)):
         fill(tape, values[i], x, edges[i], edges[i + 1], outputs)

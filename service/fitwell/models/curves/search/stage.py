@@ -1,6 +1,7 @@
 """The stage of a formula's fit that looks for a better minimum, and puts its labels in order."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,23 +13,27 @@ from fitwell.errors import DegenerateData
 from fitwell.models.curves import labels
 from fitwell.models.curves.local import LocalFits, minimize
 from fitwell.models.curves.orthogonal import better_starts
-from fitwell.models.curves.problem import CurvePlan, may_search
+from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.budgets import search_budgets, variance_ratios
-from fitwell.models.curves.search.candidates import is_noise
-from fitwell.models.curves.search.resistance import robust_solution
-from fitwell.models.curves.search.starts import Minima, surrogate_chunks
+from fitwell.models.curves.search.projection import is_noise
+from fitwell.models.curves.search.starts import Minima, joined, surrogate_chunks, surrogates
 from fitwell.models.iterative import FEW_ROWS
 from fitwell.numerics.jit import INTS, kernel
-from fitwell.optimize.problem import Noise, Objective
+from fitwell.optimize.problem import Loss, Noise, Objective
 from fitwell.optimize.ranking import is_better
 from fitwell.optimize.robust.estimates import (
     ProblemFitter,
+    halves,
     local_estimate,
+    mm_estimate,
     needing_local_estimate,
     needs_start,
     pilot_objective,
+    s_estimate,
+    trial_size,
 )
+from fitwell.optimize.robust.outliers import residual_sizes
 from fitwell.optimize.solution import SOLUTIONS, Solution
 from fitwell.optimize.state import Stop
 from fitwell.runtime.deadline import checkpoint, if_time_allows
@@ -39,6 +44,16 @@ _CUT_SHORT: FitWarning = {
     "message": "The fit converged, but the deadline cut short the search for a better minimum. "
     "Allow more time, or set `search: never`.",
 }
+
+# Under a robust loss the search is repeated without stretches of x: those of this share,
+# and that begin at these.
+_STRETCH, _BEGINNINGS = 0.42, (0.0, 0.145, 0.29, 0.435, 0.58)
+
+# It does so along this many features.
+_FEATURES = 3
+
+# The variances that a nonlinear parameter may explain by picking the best stretch of noise.
+_CHANCE = 12.0
 
 _UNCONVERGED = Stop.MAX_ITERATIONS.value
 
@@ -51,7 +66,7 @@ def search(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> Non
 
 def find_best(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
     """Leave each series at its best minimum, under its canonical labels."""
-    if plan.spec.loss != "squared" and may_search(plan.spec):
+    if plan.spec.loss in ("cauchy", "bisquare") and may_search(plan.spec):
         _search_robustly(plan, chunk, starts, fits)
     else:
         _search_where_needed(plan, chunk, starts, fits)
@@ -178,54 +193,62 @@ def _search_robustly(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFi
 
     It sets out from a pilot fit, which is searched for as any fit is.
     """
-    problem, spec = plan.problem, plan.spec
-    objective = problem.core.objective
-    first = pilot_objective(objective)
-    is_maskable = np.array([needs_start(objective, len(problem.free), n) for n in chunk.sizes])
-    for is_pilot in {*is_maskable.tolist()}:
-        which = (is_maskable == is_pilot).nonzero()[0]
-        own = CurvePlan(problem.under(first), spec, plan.limits) if is_pilot else plan
-        some = chunk.take(which)
-        part, each = CurveFits(own, some, ()), np.arange(len(which))
-        part.adopt(each, fits, which)
-        try:
-            if is_pilot and first != objective:
-                minimize(own, some, starts[which], part)
-            _search_where_needed(own, some, starts[which], part)
-            if is_pilot:
-                _resist(plan, own, some, starts[which], part)
-        finally:
-            fits.adopt(which, part, each)
-        fits.searched[which] = part.searched
-        fits.errors |= {which.item(j): error for j, error in part.errors.items()}
-        for j, warnings in part.warnings.items():
-            fits.warnings[which.item(j)] += warnings
-
-
-def _resist(
-    plan: CurvePlan, pilots: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits
-) -> None:
-    """Replace each pilot fit with the robust one."""
-    problem, spec, fitted = plan.problem, plan.spec, np.array(fits.fitted(), int)
-    budgets = search_budgets(pilots, chunk, fits.solutions)
+    problem, spec, objective = plan.problem, plan.spec, plan.problem.core.objective
+    pilots = CurvePlan(problem.under(pilot_objective(objective)), spec, plan.limits)
+    if pilots.problem.core.objective != objective:
+        minimize(pilots, chunk, starts, fits)
+    _search_where_needed(pilots, chunk, starts, fits)
+    budgets, fitted = search_budgets(pilots, chunk, fits.solutions), np.array(fits.fitted(), int)
     ratios = variance_ratios(pilots.problem, chunk, fits.solutions, fitted) if len(fitted) else ()
+    is_linear = problem.ratio is None and not problem.nonlinear
     for series, (ratio, tested) in zip(fitted.tolist(), ratios, strict=True):
         checkpoint()
         rows, pilot, start = chunk.series(series), fits.solution(series), starts[series]
         fitter = _fitter(plan, rows, start)
-        if spec.max_iterations is not None and pilot.stop == Stop.MAX_ITERATIONS:
+        was_stopped = spec.max_iterations is not None and pilot.stop == Stop.MAX_ITERATIONS
+        if was_stopped or not needs_start(objective, len(problem.free), rows.n):
             values = pilot.values if fits.searched[series] else start
-            fits.keep(series, fitter.descend(fitter.objective, values))
+            fits.keep(series, fitter.descend(objective, values))
             continue
+        tried = [pilot.values] if np.isnan(start).any() else [pilot.values, start]
         is_sound = pilot.converged and is_noise(ratio, tested)
         is_sound = is_sound and (budgets is None or not budgets[series])
+        if not (is_sound or is_linear) or problem.ratio is not None:
+            trial = sample(rows, trial_size(fitter.parameters))
+            tried += _starts_from_parts(problem, trial, start, pilot)
+        chance = 0.0 if is_linear else _CHANCE
         try:
-            best, was_masked = robust_solution(problem, fitter, rows, start, pilot, is_sound)
+            best, was_masked = mm_estimate(fitter, s_estimate(fitter, tried), pilot, chance)
         except DegenerateData as error:
             fits.fail(series, error)
             continue
         fits.keep(series, best)
         fits.searched[series] |= was_masked
+
+
+def _starts_from_parts(
+    problem: FormulaProblem, data: Data, start: Array, pilot: Solution
+) -> list[Array]:
+    """Outliers can draw the search to a curve from which no fit to a subset finds its way."""
+    core, size = problem.core, len(problem.free)
+    weighted = surrogates(core.objective._replace(loss=Loss.SQUARED.value), data, size)[0]
+    sizes = residual_sizes(core, pilot.values, problem.model_rows(data))
+    keys = np.column_stack((sizes, data.y, abs(data.y - np.median(data.y))))
+    parts = (*halves(keys)[:-1], *_without_stretches(data))
+    if not (kept := [weighted.take(np.sort(part)) for part in parts if len(part) > size]):
+        return []
+    starts, box = start[None].repeat(len(kept), 0), (problem.lower, problem.upper)
+    minima = Minima(problem.formula, joined(kept), starts, *box, core.options.seed)
+    return [values for rank in minima.ranked() for values in minima.starts(rank)[1]]
+
+
+def _without_stretches(data: Data) -> Iterator[Indices]:
+    beginnings = _BEGINNINGS if data.x.shape[1] == 1 else (_BEGINNINGS[0], _BEGINNINGS[-1])
+    for feature in data.x.T[:_FEATURES]:
+        order = feature.argsort(kind="stable")
+        for beginning in beginnings:
+            first, last = round(beginning * data.n), round((beginning + _STRETCH) * data.n)
+            yield np.delete(order, slice(first, last))
 
 
 def _check_scales(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:

@@ -17,7 +17,6 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Data, sample
 from fitwell.errors import DegenerateData
 from fitwell.formula import Formula
-from fitwell.models.curves.search.candidates import BY_CHANCE, Candidates, significance
 from fitwell.models.curves.search.canonical import WHOLE_TURN, canonical, wrap_angles
 from fitwell.models.curves.search.multistart import (
     DECISIVE,
@@ -26,7 +25,7 @@ from fitwell.models.curves.search.multistart import (
     shift_cycles,
     shift_steps,
 )
-from fitwell.models.curves.search.projection import Coordinate
+from fitwell.models.curves.search.projection import BY_CHANCE, Candidates, Coordinate, significance
 from fitwell.models.curves.search.separable import (
     FAR,
     FEW_STEPS,
@@ -166,16 +165,6 @@ class Minima:
             if error := _overflow(problem.only(j), best[j], self._seed):
                 self.errors[problem.which.item(j)] = error
         return best
-
-
-def find_starts(
-    formula: Formula, data: Data, start: Array, lower: Array, upper: Array, seed: int
-) -> list[Array]:
-    """All the starts that a full search finds for one series, the best first."""
-    minima = Minima(formula, Chunk.of(data), start[None], lower, upper, seed)
-    for error in minima.errors.values():
-        raise error
-    return [values for rank in minima.ranked() for values in minima.starts(rank)[1]]
 
 
 def _without_bounds(lower: Array, upper: Array, parameters: list[int]) -> tuple[Array, Array]:
@@ -367,12 +356,14 @@ def _overflow(problem: SeparableProblem, best: Candidates, seed: int) -> Degener
 
     A parameter's drift as the feature is moved back a little says where it would end.
     """
-    parts, (_, y, roots, lower, upper) = problem.formula, problem.sample
+    parts, (x, y, roots, lower, upper) = problem.formula, problem.sample
     scaling = parts.linear + [k for k, c in parts.coordinates.items() if c == Coordinate.LOGARITHM]
     if best.is_convincing and all(1.0 / _EXTREME < abs(best.values[k]) < _EXTREME for k in scaling):
         return None
     start = np.where(lower < upper, math.nan, lower)
-    for name, (text, rewritten, share) in _all_rewrites(problem):
+    names = enumerate(parts.formula.feature_names)
+    rewrites = ((name, way) for feature, name in names for way in _rewrites(x, feature, name))
+    for name, (text, rewritten, share) in rewrites:
         near = _lowest(problem.on(rewritten(0.0), y, roots), start[None], seed)[0]
         if near.ties(best) or not near.beats(best):
             continue
@@ -393,21 +384,15 @@ def _overflow(problem: SeparableProblem, best: Candidates, seed: int) -> Degener
     return None
 
 
-def _all_rewrites(problem: SeparableProblem) -> Iterator[tuple[str, _Rewrite]]:
-    for feature, name in enumerate(problem.formula.formula.feature_names):
-        least, greatest = problem.ordered[feature, [0, -1]].tolist()
-        if 0.0 < FAR * (greatest - least) < abs(least):
-            for rewrite in _rewrites(problem.sample.x, feature, name, least, greatest - least):
-                yield name, rewrite
-
-
-def _rewrites(x: Array, feature: int, name: str, least: float, span: float) -> Iterator[_Rewrite]:
-    origin = round(least, -math.floor(math.log10(span)))
-    chosen = np.arange(x.shape[1]) == feature
-    shift = f"{name} {'-' if origin > 0.0 else '+'} {abs(origin):.15g}"
-    yield shift, lambda share: x - chosen * (origin * (1.0 - share)), 0.1 * span / abs(origin)
-    size = abs(origin)
-    yield f"{name}/{size:.15g}", lambda share: x / size ** (chosen * (1.0 - share)), 1e-4
+def _rewrites(x: Array, feature: int, name: str) -> Iterator[_Rewrite]:
+    """A shift and a scaling of a feature, if it lies far from 0."""
+    least, span = float(x[:, feature].min()), float(np.ptp(x[:, feature]))
+    if 0.0 < FAR * span < abs(least):
+        origin = round(least, -math.floor(math.log10(span)))
+        chosen, size = np.arange(x.shape[1]) == feature, abs(origin)
+        shift = f"{name} {'-' if origin > 0.0 else '+'} {size:.15g}"
+        yield shift, lambda share: x - chosen * (origin * (1.0 - share)), 0.1 * span / size
+        yield f"{name}/{size:.15g}", lambda share: x / size ** (chosen * (1.0 - share)), 1e-4
 
 
 # The search knows only weighted least squares, which must stand in for any other objective.
@@ -453,7 +438,7 @@ def surrogate_chunks(
     chunks = []
     for turn in range(max(map(len, each))):
         members = [i for i, views in enumerate(each) if turn < len(views)]
-        chunks.append((members, _joined([each[i][turn] for i in members])))
+        chunks.append((members, joined([each[i][turn] for i in members])))
     return chunks
 
 
@@ -462,10 +447,10 @@ def in_memory(chunk: Chunk, size: int) -> Chunk:
     if chunk.rows.n <= FEW_ROWS or chunk.sizes.max() <= FEW_ROWS:
         return chunk
     series = map(chunk.series, range(len(chunk)))
-    return _joined([sample(rows, size if rows.n > FEW_ROWS else FEW_ROWS) for rows in series])
+    return joined([sample(rows, size if rows.n > FEW_ROWS else FEW_ROWS) for rows in series])
 
 
-def _joined(series: list[Data]) -> Chunk:
+def joined(series: list[Data]) -> Chunk:
     x, y = np.concatenate([one.x for one in series]), np.concatenate([one.y for one in series])
     weights = np.concatenate([np.ones(o.n) if o.weights is None else o.weights for o in series])
     data = Data(x, y, weights, "sample_weight", series[0].feature_names)
