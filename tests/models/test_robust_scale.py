@@ -90,16 +90,17 @@ def test_huber_at_a_tiny_scale_has_the_errors_of_a_median(scale, intervals):
     assert 0.91 <= np.mean(np.less(table["b_lower"], 2) & np.greater(table["b_upper"], 2)) <= 0.98
 
 
-def test_a_scale_that_discounts_nearly_every_row_is_warned_of():
+@pytest.mark.parametrize(("kind", "options"), [("ols", {})])
+def test_a_scale_that_discounts_nearly_every_row_is_warned_of(kind, options):
     y = 2 * X + np.random.default_rng(0).normal(0, 1, len(X))
     for scale, codes in (0.05, ["poor_fit"]), (2.0, []):
-        fit = fitwell.fit("ols", x=X, y=y, loss="cauchy", loss_scale=scale)
+        fit = fitwell.fit(kind, **options, x=X, y=y, loss="cauchy", loss_scale=scale)
         assert [warning.code for warning in fit.warnings] == codes
 
 
 @losses
 @pytest.mark.parametrize("rounded", [False, True])
-def test_one_rule_finds_the_scale_of_a_linear_fit_a_formula_and_a_shape(loss, rounded):
+def test_one_rule_finds_the_scale_of_every_kind_of_fit(loss, rounded):
     """So flat a line is as far from a point vertically as it is at right angles."""
     y = thermometer(1) if rounded else 0.8 * X + np.random.default_rng(1).normal(0, 0.25, len(X))
     y[::9] += 12
@@ -107,5 +108,9 @@ def test_one_rule_finds_the_scale_of_a_linear_fit_a_formula_and_a_shape(loss, ro
     linear = fitwell.fit("ols", x=x, y=y, loss=loss)
     formula = fitwell.fit("nonlinear", x=x, y=y, formula="a + b*x", loss=loss)
     shape = fitwell.fit("line", points=np.c_[x, y], loss=loss)
-    assert [formula.loss_scale, shape.loss_scale] == pytest.approx([linear.loss_scale] * 2, 1e-4)
+    joint = fitwell.fit(
+        "global", spec=LINE | {"loss": loss}, shared=["b"], series=[{"x": x, "y": y}]
+    )
+    scales = [formula.loss_scale, shape.loss_scale, joint.loss_scale]
+    assert scales == pytest.approx([linear.loss_scale] * 3, 1e-4)
     assert formula.outliers == shape.outliers == linear.outliers

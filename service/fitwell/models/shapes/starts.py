@@ -59,10 +59,9 @@ from fitwell.numerics.vectors import (
     set_multiple,
     vector,
 )
-from fitwell.optimize.evaluation import new_workspace
 from fitwell.optimize.problem import BLOCK, FLAT_PROBLEM, unflattened
 from fitwell.optimize.robust.estimates import residual_quantiles
-from fitwell.optimize.robust.outliers import write_sizes
+from fitwell.optimize.robust.outliers import fill_sizes
 from fitwell.optimize.solution import new_solutions
 from fitwell.optimize.solve import SHARED_PASSES, solve_series
 
@@ -114,7 +113,7 @@ def start_each(
         rows, found, scale, roundings[k] = trial_rows(x, shape.span)
         dof = len(x) * problem.model.components - len(problem.free)
         if found < shape.span or dof < 0 or not suits_frame(radius, scale):
-            starts[k, :] = math.nan
+            starts[k, SCALE] = math.nan
             continue
         if len(rows) != len(x):
             x = gathered(x, rows)
@@ -217,19 +216,15 @@ def fits_as_well(cost: float, least: float, size: int, dof: int, weights: Array)
 @kernel(FLAT_PROBLEM, VECTOR, VECTOR, INT, FLOAT)
 def are_distinct(flat: Any, one: Array, other: Array, coordinates: int, radius: float) -> bool:
     """Whether these are two shapes. Their frames may differ anyway, so points probe them."""
-    problem, count = unflattened(flat), 2 * coordinates
+    count = 2 * coordinates
+    probes, sizes = matrix(count, coordinates), matrix(3, count)
     reach = max(radius * one[SCALE], 1.0)  # the two ways to bend a flat arc differ only far away
-    probes, sizes, space = (
-        matrix(count, coordinates),
-        matrix(3, count),
-        new_workspace(problem, count),
-    )
     for k in range(count):
         for j in range(coordinates):  # in no plane of symmetry that a part is likely to have
             probes[k, j] = one[ORIGIN + j] + 0.5 * math.sin(k * k + 2.0 * j) * reach / one[SCALE]
     zeros, no_weights = vector(count), vector(0)
-    write_sizes(problem, one, probes, zeros, no_weights, space, sizes[0], sizes[2])
-    write_sizes(problem, other, probes, zeros, no_weights, space, sizes[1], sizes[2])
+    fill_sizes(flat, one, probes, zeros, no_weights, sizes[0], sizes[2])
+    fill_sizes(flat, other, probes, zeros, no_weights, sizes[1], sizes[2])
     add_multiple(sizes[0], -1.0, sizes[1])
     return largest(sizes[0]) > _SAME_SHAPE * reach
 

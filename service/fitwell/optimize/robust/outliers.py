@@ -59,10 +59,10 @@ def residuals_of(problem: Problem, values: Array, data: Data) -> Residuals:
     sizes, roots = np.empty(data.n), np.empty(data.n)
     flat, columns = flattened(problem), (data.x, data.y, or_empty(data.weights), sizes, roots)
     if data.n <= _ROWS_PER_PIECE:
-        _sizes(flat, values, *columns)
+        fill_sizes(flat, values, *columns)
     else:
         pieces = spans(data.n, _ROWS_PER_PIECE)
-        parallel_map(lambda rows: _sizes(flat, values, *(one[rows] for one in columns)), pieces)
+        parallel_map(lambda rows: fill_sizes(flat, values, *(one[rows] for one in columns)), pieces)
     return Residuals(sizes, roots, data.y)
 
 
@@ -71,7 +71,7 @@ def residual_sizes(problem: Problem, values: Array, data: Data) -> Array:
 
 
 @kernel(FLAT_PROBLEM, VECTOR, MATRIX, VECTOR, VECTOR, VECTOR_OUT, VECTOR_OUT)
-def _sizes(
+def fill_sizes(
     flat: Any, values: Array, x: Array, y: Array, weights: Array, sizes: Array, roots: Array
 ) -> None:
     problem = unflattened(flat)
