@@ -128,7 +128,7 @@ class Profile:
     lowest_cost: float
     met_edge: bool  # some profile stalled where the model is undefined
     has_centre: bool
-    centre_effect: float  # the least effect that the profiled parameter must have there
+    volume: float  # of J at the centre
     is_retried: bool  # it has started from the farthest point that other profiles met
     is_negative: bool  # a curve of counts is below 0 at the last point inside
     softer_limit: float  # the limit under the last, softer penalty on that
@@ -240,8 +240,10 @@ def set_out(work: Profiler, phase: Phase) -> None:
     for c in work.coordinates:
         value = work.trial.values[c.index] = min(max(work.trial.values[c.index], c.lower), c.upper)
         c.is_logarithmic = not c.is_linear and c.lower == 0.0 and value > 0.0
-        c.radius = _FIRST_LOG_RADIUS if c.is_logarithmic else abs(value)
-        c.radius = p.linear_radius if c.is_linear else c.radius
+        c.radius = p.linear_radius if c.is_linear else abs(value)
+        if c.is_logarithmic:  # one that has come far may have far to go
+            way = abs(math.log(value / (work.trial.anchor[c.index] or value)))
+            c.radius = max(_FIRST_LOG_RADIUS, 0.5 * way)
         c.may_cross, c.norm, c.size = False, 0.0, 0.0
 
 
@@ -421,7 +423,9 @@ def _has_converged(p: Profile, level: float, forecast: _Forecast) -> bool:
     """Whether the step to the boundary needs no pass to confirm it. If so, it sets the limit."""
     distance = span(p, level)
     is_near = abs(forecast.remaining) <= _TRUSTED * distance and abs(1.0 - forecast.profiled) < 0.1
-    if not (is_near and forecast.sideways <= _SIDEWAYS * distance):
+    # The model lacks the curvature of a derived quantity, which can make a small promise a saddle.
+    allowed = _SIDEWAYS if p.column >= 0 else 0.05 * _SIDEWAYS
+    if not (is_near and forecast.sideways <= allowed * distance):
         return False
     p.limit = max(level + forecast.remaining, p.level)
     if abs(p.limit - p.linear) + forecast.sideways <= _CLOSE * distance:
@@ -441,15 +445,16 @@ def _has_levelled_off(work: Profiler) -> bool:
         reach += abs(work.factor[-1, k]) / work.coordinates[k].norm if work.factor[-1, k] else 0.0
     is_waking, p.effect = 1.2 * p.effect < abs(p.level) / reach < 1.0, abs(p.level) / reach
     is_inward, risen = p.level < 0.0, p.mark_profiled - p.first_profiled
-    allowed = _LEVEL * (1.0 - p.profiled)
+    ratio = p.mark_level / p.level if is_inward else (p.scale + p.level) / (p.scale + p.mark_level)
+    decades = math.log10(ratio)
+    allowed = _LEVEL * (1.0 - p.profiled) * max(decades / _DECADES, 1.0)
     allowed = min(allowed, 0.25 * max(risen, FELT)) if is_inward else allowed
     is_level = -0.1 < p.profiled - p.mark_profiled < allowed and not is_waking
     if not is_level or (p.mark_level < 0.0) != is_inward:
         p.mark_level, p.mark_profiled, p.mark_amplitude = p.level, p.profiled, size
         return p.level > 1e30 * p.scale
-    ratio = p.mark_level / p.level if is_inward else (p.scale + p.level) / (p.scale + p.mark_level)
     p.mark_amplitude = min(p.mark_amplitude, size)
-    decades, growth = math.log10(ratio), size / p.mark_amplitude
+    growth = size / p.mark_amplitude
     if growth > 1e3 and decades > 0.1 * _DECADES:  # any further, and rounding would shape the curve
         return True
     if not is_inward or risen > FELT or p.effect < 0.01 or growth > 20.0:
@@ -601,7 +606,8 @@ def _solve(work: Profiler, factor: Array, gradient: Array, delta: float, most: f
         w[k] = w[k] / error if error else 0.0
         along += w[k] * z[k]
     whole = math.sqrt(max(1.0 - least, 0.0))
-    length = math.sqrt(max(1.0 - _MARGIN * min(max(delta - 1.0, 0.0), 1.0) - least, 0.0))
+    margin = _MARGIN * min(max(delta - 1.0, 0.0), 1.0) if most else 0.0
+    length = math.sqrt(max(1.0 - margin - least, 0.0))
     length = min(length, max((most - change) / error - along, 0.0)) if error else 0.0
     total = damping = 0.0
     for k in range(size):

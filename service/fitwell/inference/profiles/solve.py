@@ -101,6 +101,8 @@ _DERIVED, _LINEAR, _NONLINEAR, _INWARD = range(1, 5)
 # The last rows of `Profiler.points`. The centre is where profiles start if they have no guess.
 _CENTRE, _LOWEST = -2, -1
 
+_FLAT = 0.03
+
 
 class Intervals(NamedTuple):
     estimates: Array
@@ -258,6 +260,7 @@ def begin_profile(
     p.minimum, p.unit, p.rank = fit.cost, 1.0 / math.sqrt(rise), fit.rank
     p.lowest_cost, p.has_centre, p.met_edge = fit.cost - _LOWER * rise, False, False
     p.spare_passes = passes if passes >= fewest * len(work.queue) else 0
+    p.volume = math.nan
     are_counts = problem.objective.noise == Noise.POISSON
     p.linear_radius = _RADIUS_FOR_COUNTS if are_counts else LINEAR_RADIUS
     for q in range(len(estimates)):
@@ -418,7 +421,6 @@ def _start_inside(work: Profiler) -> None:
     p.is_retried |= level > (0.01 * p.origin if p.origin < 0.0 else 10.0 * p.scale)
     set_multiple(work.trial.values, 1.0, work.points[farthest if p.is_retried else _CENTRE])
     set_out(work, Phase.START)
-    p.centre_effect = math.nan if work.queue[p.index] == _INWARD else math.inf
 
 
 @subroutine()
@@ -448,13 +450,15 @@ def _note_point(work: Profiler) -> None:
             set_multiple(work.points[index], 1.0, work.point)
             if not work.queue[index] and _is_passed(work, index):
                 _enqueue(work, index)
-    if work.queue[p.index] == _INWARD and not p.is_regular:
-        effect = work.coordinates[p.column].norm * abs(p.level)
-        if math.isnan(p.centre_effect):
-            p.centre_effect = 0.7 * effect
-        elif p.delta > FELT and effect > p.centre_effect:
-            set_multiple(work.points[_CENTRE], 1.0, work.point)
-            p.has_centre, p.centre_effect = True, math.inf
+    volume = 1.0
+    for k in range(len(work.coordinates)):
+        c, length = work.coordinates[k], p.unit * abs(work.factor[k, k])
+        volume *= min(length * c.size, 1.0) if not c.is_linear else length / c.norm if c.norm else 0.0
+    if math.isnan(p.volume):
+        p.volume = volume if p.delta < FELT else math.nan
+    elif p.volume < _FLAT and volume > 3.0 * p.volume:
+        set_multiple(work.points[_CENTRE], 1.0, work.point)
+        p.has_centre, p.volume = True, volume
 
 
 @subroutine()
