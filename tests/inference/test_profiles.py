@@ -184,6 +184,20 @@ def test_an_inactive_compound_may_have_any_ec50_and_the_limit_of_zero_is_exact(s
     assert (limits(result, "ec50"), limits(result, "log_ec50")) == ((0, None), (None, None))
 
 
+@pytest.mark.parametrize("seed", [500, 506, 525, 579, 661])
+def test_limits_reach_as_far_as_any_part_of_the_region(seed):
+    """A shallow curve with a far EC50 fits these as well as a steep one with a near EC50."""
+    design = DESIGNS[0]
+    result = design.fit(y := design.simulate(seed))
+    ec50s, slopes = np.geomspace(1, 1e12, 800)[:, None], np.geomspace(0.2, 9, 400)
+    shapes = special.expit(slopes[:, None] * np.log(design.x / ec50s[..., None]))
+    shapes -= shapes.mean(axis=-1, keepdims=True)
+    rss = np.var(y) * len(y) - (shapes @ y) ** 2 / np.sum(shapes**2, axis=-1)
+    inside = rss < result["rss"] + f_rise(result)
+    for name, values in ("slope", slopes + 0 * ec50s), ("ec10", ec50s / 9 ** (1 / slopes)):
+        assert limits(result, name)[1] == pytest.approx(values[inside].max(), rel=0.05)
+
+
 def test_a_linear_formula_keeps_its_linear_limits():
     assert limits(fit("a + b*x"), "b") == limits(fit("a + b*x", intervals="linear"), "b")
 
@@ -303,6 +317,8 @@ def test_a_profile_that_stalls_on_an_edge_of_several_parameters_is_flagged():
     result = fit("base + sqrt(r^2 - (x - c)^2)", *half_round(3))
     assert codes(result) == ["profile_incomplete"]
     assert "`base`" in result["warnings"][0]["message"]
+    linear = fit("base + sqrt(r^2 - (x - c)^2)", *half_round(3), intervals="linear")
+    assert limits(result, "base")[1] >= limits(linear, "base")[1]
 
 
 @pytest.mark.parametrize(

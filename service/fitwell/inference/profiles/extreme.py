@@ -127,9 +127,10 @@ class Profile:
     spare_passes: int  # left for all
     lowest_cost: float
     met_edge: bool  # some profile stalled where the model is undefined
+    turn: int  # counts through the limits, once for each round
+    left: int  # the limits that have had no turn
     has_centre: bool
-    volume: float  # of J at the centre
-    is_retried: bool  # it has started from the farthest point that other profiles met
+    volume: float  # of the scaled columns of J at the centre
     is_negative: bool  # a curve of counts is below 0 at the last point inside
     softer_limit: float  # the limit under the last, softer penalty on that
 
@@ -179,8 +180,6 @@ class Profiler(NamedTuple):
     """F, where FᵀF is the covariance at the minimum."""
     points: Array
     """For each limit of a parameter, the farthest point inside so far. See `solve` for the rest."""
-    queue: Indices
-    """For each limit, how soon it is due. It is 0 once it is found."""
     estimates: Array
     unfinished: Indices
     """For each limit, whether it is only a guess."""
@@ -190,7 +189,7 @@ PROFILER = tuple_of(
     Profiler,
     *(TRIAL, SUMMARY, QUANTITIES, tuple_of(Evaluation, *[VECTOR_OUT] * 2, *[MATRIX_OUT] * 2)),
     *(numba.from_dtype(PROFILE)[::1], numba.from_dtype(COORDINATE)[::1], VECTOR_OUT),
-    *(*[MATRIX_OUT] * 5, INTS_OUT, MATRIX_OUT, INTS_OUT),
+    *(*[MATRIX_OUT] * 6, INTS_OUT),
 )
 
 
@@ -210,7 +209,6 @@ def new_profiler(quantities: Quantities, values: int, features: int) -> Profiler
         aligned(size + 1, padded(size)),
         matrix(size, size),
         matrix(2 * quantities.parameters + 2, values),
-        np.empty(2 * count, np.int64),
         matrix(count, 4),
         np.empty(2 * count, np.int64),
     )
@@ -529,7 +527,6 @@ def _plan(
         else:
             c.reach = share * c.radius * (size if c.is_logarithmic else 1.0)
         c.step, c.is_held = 0.0, not c.reach
-    is_cut_short = False
     while True:
         forecast = _solve(work, factor, gradient, delta, most)
         first, part = -1, 1.0
@@ -539,14 +536,9 @@ def _plan(
             if room < part and not c.is_held:
                 first, part = k, room
         if first < 0:
-            change, remaining, least, profiled, sideways = forecast
-            return _Forecast(
-                change, math.inf if is_cut_short else remaining, least, profiled, sideways
-            )
+            return forecast
         c = work.coordinates[first]
         c.step, c.is_held = part * c.step, True
-        if c.lower < 0.0 < c.upper and not (c.is_linear or c.may_cross):
-            is_cut_short |= 0.0 < c.norm * c.size < _FAINT  # the next step may change its sign
 
 
 @subroutine(forceinline=True)
@@ -569,12 +561,8 @@ def _solve(work: Profiler, factor: Array, gradient: Array, delta: float, most: f
     QR makes the damped model least + ‖z − Rs‖². With w = R⁻ᵀ∇g, the step is R⁻¹(z + length·w/‖w‖),
     which costs least + length².
     """
-    coordinates, triangle, block, unit = (
-        work.coordinates,
-        work.triangle,
-        work.block,
-        work.profile[0].unit,
-    )
+    coordinates, triangle, block = work.coordinates, work.triangle, work.block
+    unit = work.profile[0].unit
     size, width, change, least = len(coordinates), block.shape[1], 0.0, delta
     for i in range(width):
         block[size, i] = unit * factor[size, i] if i < size else 0.0

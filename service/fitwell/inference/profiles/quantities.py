@@ -38,6 +38,9 @@ VALUE, ERROR, LOWER, UPPER = range(4)
 ESTIMATES = FLOAT[:, :, ::1]
 """The type of such a table for each series."""
 
+# A quantity may vary with several fitted values, or with none.
+SEVERAL, CONSTANT = -1, -2
+
 # A quantity depends on an undetermined direction unless its terms cancel to this share.
 _CANCELLED = 1e-6
 
@@ -77,9 +80,8 @@ def set_thresholds(solutions: Any, level: float, is_noise_known: bool, threshold
         if dof != last_dof:
             last_dof, critical = dof, t_quantile(level, dof)
         variance = 1.0 if is_noise_known else fit.scatter / dof if dof else math.nan
-        thresholds[i, 0], thresholds[i, 1], thresholds[i, 2] = threshold_of(
-            fit, critical, variance, dof
-        )
+        row = thresholds[i]
+        row[0], row[1], row[2] = threshold_of(fit, critical, variance, dof)
 
 
 class Quantities(NamedTuple):
@@ -95,7 +97,7 @@ class Quantities(NamedTuple):
     offsets: Indices
     """Row q has where quantity q begins in `tapes` and in `arguments`."""
     sources: Indices
-    """For each quantity, the parameter among them that alone makes it vary, or −1."""
+    """For each quantity, the parameter among them that alone makes it vary, SEVERAL or CONSTANT."""
     linear: Indices
     """For each fitted value, whether the model is linear in it."""
     registers: int
@@ -120,14 +122,18 @@ def quantities_of(
     column = {j: k for k, j in enumerate(problem.free.tolist())}
     position = {j: q for q, j in enumerate(parameters)}
     arguments = [j for _, indices in functions for j in indices]
-    fitted = [[j for j in indices if j in column] for _, indices in functions]
+
+    def source(indices: Sequence[int]) -> int:
+        fitted = [position.get(j, SEVERAL) for j in indices if j in column]
+        return SEVERAL if len(fitted) > 1 else fitted[0] if fitted else CONSTANT
+
     return Quantities(
         len(parameters),
         np.concatenate([no_tape, *(tape for tape, _ in functions)]),
         np.array(arguments, np.int64),
         np.array([column.get(j, -1) for j in arguments], np.int64),
         np.cumsum([(0, 0), *((len(tape), len(indices)) for tape, indices in functions)], axis=0),
-        np.array([position.get(own[0], -1) if len(own) == 1 else -1 for own in fitted], np.int64),
+        np.array([source(own) for _, own in functions], np.int64),
         np.array([j in linear for j in column], np.int64),
         max((registers(function.tape) for function, _ in derived), default=0),
     )
@@ -172,15 +178,6 @@ def evaluate_quantity(
     return float(room.work[0, 0])
 
 
-@subroutine()
-def varies(quantities: Quantities, q: int) -> bool:
-    """Whether a quantity depends on any fitted value."""
-    for at in range(quantities.offsets[q, 1], quantities.offsets[q + 1, 1]):
-        if quantities.columns[at] >= 0:
-            return True
-    return False
-
-
 @kernel(FLAT_QUANTITIES, FLAT_SOLUTIONS, MATRIX, ESTIMATES)
 def estimate_linearly(functions: Any, columns: Any, thresholds: Array, estimates: Array) -> None:
     """Give each solution its estimates, with the limits value ± t × standard error."""
@@ -188,22 +185,15 @@ def estimate_linearly(functions: Any, columns: Any, thresholds: Array, estimates
     room = new_evaluation(quantities, len(quantities.linear))
     for i in range(len(estimates)):
         for q in range(len(quantities.sources)):
-            value, error = (
-                evaluate_quantity(quantities, q, solutions.values[i], room, True),
-                math.nan,
-            )
+            row, error = estimates[i, q], math.nan
+            row[VALUE] = evaluate_quantity(quantities, q, solutions.values[i], room, True)
             if q < quantities.parameters:
                 error = solutions.errors[i, quantities.arguments[q]]
-            elif varies(quantities, q) and math.isfinite(value):
+            elif quantities.sources[q] != CONSTANT and math.isfinite(row[VALUE]):
                 error = _unit_error(solutions, i, room.gradient)
-            error *= thresholds[i, 1]
-            row, margin = estimates[i, q], thresholds[i, 2] * error
-            row[VALUE], row[ERROR], row[LOWER], row[UPPER] = (
-                value,
-                error,
-                value - margin,
-                value + margin,
-            )
+            row[ERROR] = thresholds[i, 1] * error
+            margin = thresholds[i, 2] * row[ERROR]
+            row[LOWER], row[UPPER] = row[VALUE] - margin, row[VALUE] + margin
 
 
 @subroutine()

@@ -33,6 +33,7 @@ from fitwell.inference.profiles.extreme import (
     span,
 )
 from fitwell.inference.profiles.quantities import (
+    CONSTANT,
     ERROR,
     ESTIMATES,
     FLAT_QUANTITIES,
@@ -44,7 +45,6 @@ from fitwell.inference.profiles.quantities import (
     estimate_linearly,
     evaluate_quantity,
     transform_limits,
-    varies,
 )
 from fitwell.numerics.jit import BOOL, INT, INTS, MATRIX, VECTOR, jitable, kernel, subroutine
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, set_multiple
@@ -53,7 +53,7 @@ from fitwell.optimize.objectives.weighting import first_stage, freeze
 from fitwell.optimize.problem import FLAT_PROBLEM, PROBLEM, Noise, Problem, pass_work, unflattened
 from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solutions, new_solutions
 from fitwell.optimize.solve import piece_of, solve, summary_at
-from fitwell.optimize.state import SUMMARY, Status, Stop, Summary, Trial
+from fitwell.optimize.state import Status, Stop, Summary, Trial
 from fitwell.runtime.deadline import SLICE, checkpoint, if_time_allows
 
 # The summary of all the rows at a trial, whose weighting is frozen.
@@ -94,13 +94,14 @@ _RADIUS_FOR_COUNTS = 3.0
 # A sample stands for all the rows if its standard errors are in proportion to within this factor.
 _ALIKE = 1.3
 
-# The order of the limits, from last to first. Those of nonlinear parameters explore the region for
-# the others. One that may lie far out, where the cost is flat, first comes in towards 0.
-_DERIVED, _LINEAR, _NONLINEAR, _INWARD = range(1, 5)
+# The rounds in which limits are found. Those of nonlinear parameters explore the region for the
+# others, and first one that may lie far out, where the cost is flat, comes in towards 0.
+_INWARD, _NONLINEAR, _LINEAR, _PARAMETERS_AGAIN, _DERIVED, _DERIVED_AGAIN = range(6)
 
 # The last rows of `Profiler.points`. The centre is where profiles start if they have no guess.
 _CENTRE, _LOWEST = -2, -1
 
+# The centre may move while the scaled columns of J have less than this volume there.
 _FLAT = 0.03
 
 
@@ -151,7 +152,8 @@ def profile(
             return _proceed(problem, profiler, *columns, SLICE // work + 1)
         trial = profiler.trial
         summary = rows(trial) if callable(rows) else summary_at(problem, rows, trial)
-        return advance_profile_with(profiler, summary)
+        profiler.summary.sums[0], profiler.summary.factor[:] = summary.sums[0], summary.factor
+        return advance_profile(profiler)
 
     def finish() -> bool:
         while proceed():
@@ -231,13 +233,8 @@ def begin_profile(
     work: Profiler,
 ) -> bool:
     """Set out from the ith solution and its linear `estimates`. True if a pass is wanted."""
-    p, fit, values, fewest = (
-        work.profile[0],
-        solutions.numbers[i],
-        solutions.values[i],
-        _FEWEST_PASSES,
-    )
-    weighting = work.trial.weighting[0]
+    p, fit, values = work.profile[0], solutions.numbers[i], solutions.values[i]
+    weighting, fewest = work.trial.weighting[0], _FEWEST_PASSES
     first_stage(problem.objective, weighting, 0.0)
     freeze(problem.objective, weighting, fit.loss_scale)
     weighting.describing = False
@@ -259,15 +256,13 @@ def begin_profile(
     rise, p.critical = threshold[0], threshold[2]
     p.minimum, p.unit, p.rank = fit.cost, 1.0 / math.sqrt(rise), fit.rank
     p.lowest_cost, p.has_centre, p.met_edge = fit.cost - _LOWER * rise, False, False
-    p.spare_passes = passes if passes >= fewest * len(work.queue) else 0
-    p.volume = math.nan
+    p.spare_passes = passes if passes >= fewest * len(work.unfinished) else 0
+    p.turn, p.left, p.volume = -1, len(work.unfinished), math.nan
     are_counts = problem.objective.noise == Noise.POISSON
     p.linear_radius = _RADIUS_FOR_COUNTS if are_counts else LINEAR_RADIUS
     for q in range(len(estimates)):
         set_multiple(work.estimates[q], 1.0, estimates[q])
-    for index in range(len(work.queue)):
-        work.unfinished[index] = False
-        _enqueue(work, index)
+        work.unfinished[2 * q] = work.unfinished[2 * q + 1] = False
     return _next_limit(work)
 
 
@@ -289,14 +284,9 @@ def advance_profile(work: Profiler) -> bool:
             _note_point(work)
 
     if p.phase == Phase.LOST:
-        _start_inside(work)
+        _start_inside(work, False)
     elif p.phase == Phase.DONE and p.limit < p.bound:
-        if is_negative or p.is_negative or (p.is_rough and p.softer_limit < math.inf):
-            _harden_penalty(work)
-        is_open = p.phase == Phase.DONE and not (p.is_retried or p.is_regular)
-        if is_open and _farthest(work)[1] > p.limit + 0.005 * span(p, p.limit):
-            p.is_retried = True
-            _start_inside(work)
+        _harden_penalty(work, is_negative or p.is_negative)
     if p.phase != Phase.DONE:
         if p.passes > 0:
             return True
@@ -304,15 +294,6 @@ def advance_profile(work: Profiler) -> bool:
     p.met_edge |= p.is_rough and p.is_undefined
     _record(work)
     return _next_limit(work)
-
-
-@kernel(PROFILER, SUMMARY, allocates=False)
-def advance_profile_with(work: Profiler, summary: Summary) -> bool:
-    """`advance_profile`, with a summary that was made elsewhere."""
-    work.summary.sums[0] = summary.sums[0]
-    for j in range(len(summary.factor)):
-        set_multiple(work.summary.factor[j], 1.0, summary.factor[j])
-    return advance_profile(work)
 
 
 @kernel(PROFILER, allocates=False)
@@ -325,73 +306,66 @@ def abandon_profile(work: Profiler) -> None:
 
 
 @subroutine()
-def _enqueue(work: Profiler, index: int) -> None:
-    quantities, q = work.quantities, index // 2
-    value = work.estimates[q, VALUE]
-    if not varies(quantities, q) or not math.isfinite(value):
-        work.queue[index] = 0
-    elif q >= quantities.parameters:
-        work.queue[index] = _DERIVED
-    elif quantities.linear[quantities.columns[q]]:
-        work.queue[index] = _LINEAR
-    else:
-        is_vague = not work.profile[0].critical * work.estimates[q, ERROR] < 3.0 * abs(value)
-        is_inward = (value < 0.0) == (index % 2 == 1)
-        work.queue[index] = _INWARD if is_vague and is_inward else _NONLINEAR
-
-
-@subroutine()
 def _record(work: Profiler) -> None:
     """A limit that is only a guess is never narrower than the linear one."""
-    p, quantities = work.profile[0], work.quantities
+    p = work.profile[0]
     if p.is_rough:
         p.limit = math.inf if math.isnan(p.linear) else max(p.limit, p.linear)
     work.estimates[p.index // 2, LOWER + p.index % 2] = p.side * min(p.limit, p.bound) + 0.0
-    work.queue[p.index], work.unfinished[p.index] = 0, p.is_rough
-    for q in range(quantities.parameters, len(quantities.sources)):
-        if quantities.sources[q] == p.index // 2:
-            _enqueue(work, 2 * q)
-            _enqueue(work, 2 * q + 1)
+    work.unfinished[p.index] = p.is_rough
 
 
 @kernel(PROFILER, allocates=False)
 def _next_limit(work: Profiler) -> bool:
     """Set out for the next limit that needs a pass. False if none is left."""
-    p, queue, quantities, origin = work.profile[0], work.queue, work.quantities, work.trial.anchor
-    while True:
-        index = left = 0
-        for other in range(len(queue)):
-            index, left = other if queue[other] > queue[index] else index, left + (queue[other] > 0)
-        if not left:
-            return False
-        q, side = index // 2, 1.0 if index % 2 else -1.0
-        is_derived = q >= quantities.parameters
-        if is_derived and transform_limits(
-            quantities, q, origin, work.estimates, work.point, work.evaluation
-        ):
-            source, queue[2 * q], queue[2 * q + 1] = quantities.sources[q], 0, 0
-            work.unfinished[2 * q] = work.unfinished[2 * source] | work.unfinished[2 * source + 1]
+    p, count = work.profile[0], len(work.unfinished)
+    while p.turn + 1 < (_DERIVED_AGAIN + 1) * count:
+        p.turn += 1
+        now, p.index = divmod(p.turn, count)
+        if not _is_due(work, now):
             continue
-        p.index, p.side, p.column = index, side, -1 if is_derived else quantities.columns[q]
-        p.origin, p.bound = side * work.estimates[q, VALUE], math.inf
-        p.linear = p.origin + p.critical * work.estimates[q, ERROR]
-        if not is_derived:
-            c = work.coordinates[p.column]
-            p.bound = c.upper_bound if side > 0.0 else -c.lower_bound
-        if p.origin < p.bound and p.spare_passes >= left:
-            break
-        p.limit, p.is_rough = p.origin, p.origin < p.bound
-        _record(work)
+        is_again = now in (_PARAMETERS_AGAIN, _DERIVED_AGAIN)
+        p.passes = min(_SHARES * p.spare_passes // (p.left + _SHARES), _MOST_PASSES)
+        p.has_leapt = p.is_negative = p.is_undefined = False
+        p.softer_limit, work.trial.weighting[0].slack = math.inf, _SLACK
+        if p.origin >= p.bound or p.spare_passes <= p.left:
+            p.limit, p.is_rough = p.origin, p.origin < p.bound
+            _record(work)
+        elif is_again or p.has_centre or not p.origin < p.linear < math.inf:
+            _start_inside(work, is_again)
+            return True
+        else:
+            _guess(work)
+            return True
+    return False
 
-    p.passes = min(_SHARES * p.spare_passes // (left + _SHARES - 1), _MOST_PASSES)
-    p.scale = abs(p.origin)
-    p.has_leapt = p.is_negative = p.is_undefined = False
-    p.softer_limit, work.trial.weighting[0].slack = math.inf, _SLACK
-    p.is_retried = not is_derived and _is_passed(work, index)
-    if p.is_retried or p.has_centre or not p.origin < p.linear < math.inf:
-        _start_inside(work)
-    else:
-        _guess(work)
+
+@subroutine()
+def _is_due(work: Profiler, now: int) -> bool:
+    """Describe the limit at `index` in the profile. Returns whether this round is to find it."""
+    p, quantities, q = work.profile[0], work.quantities, work.profile[0].index // 2
+    row, source, is_derived = work.estimates[q], quantities.sources[q], q >= quantities.parameters
+    if is_derived != (now >= _DERIVED) or source == CONSTANT or not math.isfinite(row[VALUE]):
+        return False
+    p.side, p.column = 1.0 if p.index % 2 else -1.0, -1 if is_derived else quantities.columns[q]
+    p.origin, p.scale, p.bound = p.side * row[VALUE], abs(row[VALUE]), math.inf
+    p.linear, limit = p.origin + p.critical * row[ERROR], p.side * row[LOWER + p.index % 2]
+    own = _DERIVED
+    if not is_derived:
+        c = work.coordinates[p.column]
+        p.bound = c.upper_bound if p.side > 0.0 else -c.lower_bound
+        is_far_out = p.origin < 0.0 and not p.linear < 2.0 * p.scale
+        own = _LINEAR if c.is_linear else _INWARD if is_far_out else _NONLINEAR
+    if now in (_PARAMETERS_AGAIN, _DERIVED_AGAIN):
+        return p.spare_passes > p.left and _farthest(work)[1] > limit + 0.005 * span(p, limit)
+    if own != now:
+        return False
+    p.left -= 1
+    scratch, is_first = (work.point, work.evaluation), is_derived and p.side < 0.0
+    if is_first and transform_limits(quantities, q, work.trial.anchor, work.estimates, *scratch):
+        work.unfinished[p.index] = work.unfinished[2 * source] | work.unfinished[2 * source + 1]
+        p.turn, p.left = p.turn + 1, p.left - 1  # that was its upper limit too
+        return False
     return True
 
 
@@ -415,11 +389,11 @@ def _guess(work: Profiler) -> None:
 
 
 @subroutine()
-def _start_inside(work: Profiler) -> None:
+def _start_inside(work: Profiler, is_again: bool) -> None:
     """Start from the centre, or from the farthest point so far if that is very far out."""
     p, (farthest, level) = work.profile[0], _farthest(work)
-    p.is_retried |= level > (0.01 * p.origin if p.origin < 0.0 else 10.0 * p.scale)
-    set_multiple(work.trial.values, 1.0, work.points[farthest if p.is_retried else _CENTRE])
+    is_far = level > (0.01 * p.origin if p.origin < 0.0 else 10.0 * p.scale)
+    set_multiple(work.trial.values, 1.0, work.points[farthest if is_far or is_again else _CENTRE])
     set_out(work, Phase.START)
 
 
@@ -441,19 +415,17 @@ def _note_point(work: Profiler) -> None:
     """Keep a new point inside for the other profiles.
 
     Where a sigmoid has become a step, the cost no longer shows what a gentler slope would allow.
-    So the first point on the way in at which the cost feels the parameter becomes the centre.
+    So if J is nearly singular at the minimum, a point where it is less so becomes the centre.
     """
     p = work.profile[0]
     for index in range(len(work.points) - 2):
         j, side = work.quantities.arguments[index // 2], 1.0 if index % 2 else -1.0
         if side * work.point[j] > side * work.points[index, j]:
             set_multiple(work.points[index], 1.0, work.point)
-            if not work.queue[index] and _is_passed(work, index):
-                _enqueue(work, index)
     volume = 1.0
     for k in range(len(work.coordinates)):
         c, length = work.coordinates[k], p.unit * abs(work.factor[k, k])
-        volume *= min(length * c.size, 1.0) if not c.is_linear else length / c.norm if c.norm else 0.0
+        volume *= length / (c.norm or 1.0) if c.is_linear else min(length * c.size, 1.0)
     if math.isnan(p.volume):
         p.volume = volume if p.delta < FELT else math.nan
     elif p.volume < _FLAT and volume > 3.0 * p.volume:
@@ -462,21 +434,13 @@ def _note_point(work: Profiler) -> None:
 
 
 @subroutine()
-def _is_passed(work: Profiler, index: int) -> bool:
-    """Whether a point inside lies beyond this limit of a parameter."""
-    row, side = work.estimates[index // 2], 1.0 if index % 2 else -1.0
-    value, limit = work.points[index, work.quantities.arguments[index // 2]], row[LOWER + index % 2]
-    return bool(side * (value - limit) > 0.005 * min(abs(limit - row[VALUE]), abs(limit)))
-
-
-@subroutine()
-def _harden_penalty(work: Profiler) -> None:
+def _harden_penalty(work: Profiler, is_negative: bool) -> None:
     """Go on from a limit at which a curve of counts is below 0, unless that no longer matters."""
     p, weighting = work.profile[0], work.trial.weighting[0]
     is_open = abs(p.softer_limit - p.limit) > 2e-3 * abs(p.limit - p.origin)
     if p.is_rough and p.softer_limit < math.inf:  # which is too wide, if anything
         p.limit, p.is_rough = p.softer_limit, False
-    elif is_open and weighting.slack > _LEAST_SLACK:
+    elif is_negative and is_open and weighting.slack > _LEAST_SLACK:
         if p.failures:
             set_multiple(work.trial.values, 1.0, work.point)
         weighting.slack, p.softer_limit = _HARDENING * weighting.slack, p.limit
@@ -547,7 +511,7 @@ def is_quick(problem: Problem, solutions: Solutions, i: int, cost: int, work: Pr
         j = problem.free[k]
         is_within = problem.lower[j] < solutions.values[i, j] < problem.upper[j]
         is_on_edge |= is_within and solutions.statuses[i, k] == Status.AT_BOUND
-    return not is_on_edge and SLICE // cost >= _USUAL_PASSES * len(work.queue)
+    return not is_on_edge and SLICE // cost >= _USUAL_PASSES * len(work.unfinished)
 
 
 @subroutine()
