@@ -160,7 +160,7 @@ def rss_of_4pl(x, y, ec50s, slopes):
     return np.var(y) * len(y) - np.max((shapes @ y) ** 2 / np.sum(shapes**2, axis=-1))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(8), 72, 142])
 def test_a_step_in_noise_has_the_limits_that_gentler_slopes_allow(seed):
     x = np.geomspace(0.1, 30, 6).repeat(3)
     y = np.where(x > 2, 100.0, 70.0) + np.random.default_rng(seed).normal(0, 4, len(x))
@@ -195,7 +195,9 @@ def test_limits_reach_as_far_as_any_part_of_the_region(seed):
     rss = np.var(y) * len(y) - (shapes @ y) ** 2 / np.sum(shapes**2, axis=-1)
     inside = rss < result["rss"] + f_rise(result)
     for name, values in ("slope", slopes + 0 * ec50s), ("ec10", ec50s / 9 ** (1 / slopes)):
-        assert limits(result, name)[1] == pytest.approx(values[inside].max(), rel=0.05)
+        farthest = values[inside].max()
+        wanted = None if farthest > 1e9 else pytest.approx(farthest, rel=0.05)
+        assert limits(result, name)[1] == wanted
 
 
 def test_a_linear_formula_keeps_its_linear_limits():

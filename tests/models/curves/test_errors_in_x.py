@@ -204,3 +204,19 @@ def test_a_line_or_plane_ends_at_the_least_of_its_minima(formula):
     assert (chi2(**flat, search="never") > 1.01 * least).any()
     assert (chi2(**flat) <= 1.0001 * least).all()
     assert (chi2() <= 1.0001 * least).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_limits_of_a_slope_stop_where_chi2_first_passes_the_threshold(seed):
+    rows = scattered(seed)
+    result = fitwell.fit("nonlinear", formula="a + b*x", **rows).to_dict()
+    slope, slopes = result["parameters"]["b"], np.tan(np.linspace(-1.5707, 1.5707, 40_001))
+    outside = slopes[chi2_of_planes(slopes[:, None], **rows) > result["chi2"] + 3.8415]
+    for side, beyond in (
+        ("lower", outside[outside < slope][-1:]),
+        ("upper", outside[outside > slope][:1]),
+    ):
+        wanted = (
+            pytest.approx(beyond[0], abs=0.02 * abs(beyond[0] - slope)) if len(beyond) else None
+        )
+        assert result["confidence_intervals"]["b"][side] == wanted

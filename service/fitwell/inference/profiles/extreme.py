@@ -235,6 +235,7 @@ def set_out(work: Profiler, phase: Phase) -> None:
     p = work.profile[0]
     p.phase, p.level, p.is_regular, p.is_rough = phase, p.origin, False, False
     p.corrections, p.excess, p.failures, p.idle_steps = 0, math.inf, 0, 0
+    set_multiple(work.point, 1.0, work.trial.values)
     for c in work.coordinates:
         value = work.trial.values[c.index] = min(max(work.trial.values[c.index], c.lower), c.upper)
         c.is_logarithmic = not c.is_linear and c.lower == 0.0 and value > 0.0
@@ -302,7 +303,7 @@ def _move_to_trial(work: Profiler, level: float, delta: float) -> None:
         if not p.failures:
             is_unfelt = abs(delta) < 1e-6 and not p.corrections
             _scale_radii(work, 16.0 if is_unfelt else _GROWTH[min(p.corrections, 2)])
-        is_idle = delta > 0.9 and level - p.level < _NEGLIGIBLE * span(p, level)
+        is_idle = p.profiled > FELT and level - p.level < _NEGLIGIBLE * span(p, level)
         p.idle_steps = p.idle_steps + 1 if is_idle else 0
     for k in range(len(work.coordinates)):
         c = work.coordinates[k]
@@ -357,6 +358,10 @@ def _correct(work: Profiler, level: float, delta: float) -> bool:
     p, values, factor = work.profile[0], work.trial.values, work.summary.factor
     if not 1.0 < delta < math.inf or p.corrections >= _MOST_CORRECTIONS:
         return False
+    for c in work.coordinates:  # a correction could lead on to a mirror image of the fit
+        has_crossed = values[c.index] * work.point[c.index] < 0.0 and not c.is_linear
+        if has_crossed and delta > 4.0 and p.phase != Phase.LEAP:
+            return False
     gradient, may_project = work.evaluation.gradient, not (p.corrections and p.was_projected)
     p.corrections, p.was_projected = p.corrections + 1, False
     if delta > 1.2 and may_project:
@@ -367,7 +372,7 @@ def _correct(work: Profiler, level: float, delta: float) -> bool:
             return False
         share, most = _CORRECTOR if p.phase == Phase.STEP else 1.0, 0.25 * max(level - p.level, 0.0)
         forecast = _plan(work, values, factor, gradient, delta, share, most)
-        if _has_converged(p, level, forecast):
+        if p.phase == Phase.APPROACH and _has_converged(p, level, forecast):
             p.phase = Phase.DONE
             return True
         if not forecast.least < 1.0 and p.phase != Phase.APPROACH:
@@ -402,7 +407,7 @@ def _retreat(work: Profiler, level: float, delta: float) -> None:
     share = 0.5 ** max(p.failures - 2, 0)  # in case the wrong parameter has the blame
     if share * forecast.change > _NEGLIGIBLE * span(p, p.level) * (1.0 if p.failures > 1 else 0.01):
         return _take_step(work, work.point, share)
-    p.phase, p.limit, is_short = Phase.DONE, p.level, p.profiled < 0.9
+    p.phase, p.limit, is_short = Phase.DONE, p.level, p.profiled < 0.9 and not p.idle_steps
     if is_short and p.level - p.origin > 1e3 * p.scale:  # float64 stopped it, and not the data
         p.limit = p.bound
     elif not math.isnan(p.linear):  # a derived quantity may just have no more extreme value

@@ -6,7 +6,7 @@ Any that is long, slow or unusual then goes on alone.
 
 from functools import lru_cache
 from itertools import compress
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import pointer_to
 from fitwell.formula import Expression, expression
 from fitwell.inference.profiles.quantities import (
-    ESTIMATES,
-    FLAT_QUANTITIES,
     Quantities,
     Threshold,
     estimate_linearly,
@@ -32,10 +30,9 @@ from fitwell.models.curves.presets import PRESETS
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.stage import canonical_solution
-from fitwell.numerics.jit import BOOL, FLOAT, MATRIX_OUT, kernel
 from fitwell.optimize.problem import Objective
 from fitwell.optimize.ranking import is_better
-from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution
+from fitwell.optimize.solution import Solution
 from fitwell.runtime.deadline import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 
@@ -72,10 +69,10 @@ def _estimands(
     for name, text in texts.items():
         function = expression(text, names, limits, pointer_to("derived", name), problem.formula)
         derived.append((function, tuple(map(names.index, function.parameters))))
-    quantities = quantities_of(core, range(len(names)), derived, problem.formula.linear)
-    return Estimands(
-        quantities, tuple(texts), tuple(derived), is_quadratic(problem) and not derived
-    )
+    linear = problem.formula.linear if problem.ratio is None else ()  # a distance is linear in none
+    quantities = quantities_of(core, range(len(names)), derived, linear)
+    are_linear = is_quadratic(problem) and not derived
+    return Estimands(quantities, tuple(texts), tuple(derived), are_linear)
 
 
 def is_quadratic(problem: FormulaProblem) -> bool:
@@ -88,8 +85,9 @@ def is_quadratic(problem: FormulaProblem) -> bool:
 def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estimands) -> None:
     problem, spec, rows = plan.problem, plan.spec, chunk.rows
     functions, solutions = (*estimands.quantities,), (*fits.solutions,)
-    thresholds, is_known = np.empty((fits.count, 3)), is_noise_known(spec, rows)
-    _linear_intervals(functions, solutions, spec.level, is_known, thresholds, fits.estimates)
+    thresholds = np.empty((fits.count, 3))
+    set_thresholds(solutions[0], spec.level, is_noise_known(spec, rows), thresholds)
+    estimate_linearly(functions, solutions, thresholds, fits.estimates)
     if spec.intervals == "linear" or estimands.are_linear:
         return
     flags = np.zeros((fits.count, fits.estimates.shape[1] + 1), np.bool)
@@ -113,19 +111,6 @@ def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estiman
 
 def is_noise_known(spec: NonlinearSpec, rows: Rows) -> bool:
     return rows.weighted_by == "sigma" or spec.noise == "poisson"
-
-
-@kernel(FLAT_QUANTITIES, FLAT_SOLUTIONS, FLOAT, BOOL, MATRIX_OUT, ESTIMATES)
-def _linear_intervals(
-    functions: Any,
-    solutions: Any,
-    level: float,
-    is_known: bool,
-    thresholds: Array,
-    estimates: Array,
-) -> None:
-    set_thresholds(solutions[0], level, is_known, thresholds)
-    estimate_linearly(functions, solutions, thresholds, estimates)
 
 
 def _profile_alone(
