@@ -445,7 +445,11 @@ def _has_levelled_off(work: Profiler) -> bool:
     """
     p, size, reach = work.profile[0], amplitude(work), 0.0
     for k in range(len(work.coordinates)):
-        reach += abs(work.factor[-1, k]) / work.coordinates[k].norm if work.factor[-1, k] else 0.0
+        c, slope = work.coordinates[k], abs(work.factor[-1, k])
+        reach += slope / c.norm if slope else 0.0
+        is_diverging = c.size > 1e12 * abs(work.trial.anchor[c.index]) > 0.0
+        if is_diverging and not c.is_logarithmic and 0.05 * p.origin < p.level < 0.0:
+            return True  # its steps would crawl the rest of the way, as where b·log(c) is fixed
     is_waking, p.effect = 1.2 * p.effect < abs(p.level) / reach < 1.0, abs(p.level) / reach
     is_inward, risen = p.level < 0.0, p.mark_profiled - p.first_profiled
     ratio = p.mark_level / p.level if is_inward else (p.scale + p.level) / (p.scale + p.mark_level)
