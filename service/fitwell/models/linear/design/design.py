@@ -195,8 +195,9 @@ def design_for(
             rows.feature_names, rows.levels, terms, degree, spec.fit_intercept, limits
         )
         # Penalised fits of a wide design need not factor a square matrix.
-        factors_square = spec.kind == "ols" or rows.n >= design.count + 2
-        if factors_square and min(rows.n, design.count) > limits.max_rank:
+        if design.count > limits.max_rank < rows.n and (
+            spec.kind == "ols" or rows.n >= design.count + 2
+        ):
             what = f"{design.count:,} terms and {rows.n:,} rows, and both are more"
             raise limits.exceeded("max_rank", what, design.pointer)
     except TooLarge as error:
@@ -215,11 +216,13 @@ def design_of(
 ) -> Design:
     """The levels are coded to suit `intercept`, unless a stored model gives its own `coding`."""
     coding = coding or ("with intercept" if intercept else "without intercept")
-    categories = [
-        (at, levels[name]) for at, name in enumerate(names if levels else ()) if name in levels
-    ]
+    categories = (
+        tuple((at, levels[name]) for at, name in enumerate(names) if name in levels)
+        if levels
+        else ()
+    )
     written = None if terms is None else tuple(terms)
-    return _design(Features(names, tuple(categories)), written, degree, intercept, coding, limits)
+    return _design((names, categories), written, degree, intercept, coding, limits)
 
 
 def listed(names: Sequence[str], chosen: Indices | None = None) -> str:
@@ -241,13 +244,14 @@ def _blamed(terms: Sequence[str] | None, degree: int) -> str:
 
 @lru_cache(maxsize=32)
 def _design(
-    features: Features,
+    columns: tuple[Any, Any],
     terms: tuple[str, ...] | None,
     degree: int,
     intercept: bool,
     coding: Coding,
     limits: Limits,
 ) -> Design:
+    features = Features(*columns)
     variables, pointer = Variables(len(features.names)), _blamed(terms, degree)
     what = "terms, with one for each level of a category" if features.levels else "terms"
     if terms is None:
