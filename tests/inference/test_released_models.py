@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 RELEASED = [
@@ -26,4 +27,6 @@ def test_a_stored_model_answers_as_a_fresh_fit_of_its_data_does(client, case):
     )
     for member in ("warnings", "columns"):
         assert then.pop(member, None) == now.pop(member, None)
-    assert then == {name: pytest.approx(values, rel=1e-7) for name, values in now.items()}
+    assert then.keys() == now.keys()
+    for name, values in now.items():
+        np.testing.assert_allclose(np.array(then[name], float), np.array(values, float), rtol=1e-7)

@@ -110,7 +110,6 @@ def test_rows_of_y_that_make_no_batch_are_refused(members, pointer):
 
 @pytest.mark.parametrize("spec", SPECS[:2], ids=str)
 @pytest.mark.parametrize("listed", [False, True])
-@pytest.mark.xfail(reason="intervals are still found series by series")
 def test_a_batch_makes_no_python_call_for_each_series(spec, listed):
     y = readings(20_000)
     series = {"series": [{"y": row} for row in y]} if listed else {"y": y}

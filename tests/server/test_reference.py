@@ -6,30 +6,6 @@ import pytest
 from tests import reference
 from tests.reference import digits
 
-# The faults that are known and not yet mended.
-PENDING = """
-    answer = {'type': 'urn:fitwell:problem:internal_error', 'title': 'The server failed',
-    'status': 500, 'detail': 'The log has more, under 3a01c0650ea3-89.', ...} E
-    AssertionError: {'type': 'urn:fitwell:problem:internal_error', 'title': 'The server failed',
-    'status': 500, 'detail': 'The log has more, under 3a01c0650ea3-89.', 'code':
-    'internal_error', 'errors': []} exact_plateaus_one_partial exact_step_unflagged
-    flat_response_unflagged errors_in_x_wrong_minimum errors_in_x_runs_to_vertical
-    category_without_intercept slopes_without_main_effect hc3_level_of_one_row constant_formula
-    degree_zero named_response joined_conditions inactive_compound constant_response
-    steady_counts ec50_past_top_dose km_outside_substrate midpoint_after_last_day
-    start_on_smaller_peak runs_differ counts_wrong_model counts_overdispersed
-    absorption_with_clearance absorption_global inhibitor_at_top_dose limit_of_zero
-    rss_through_overflow profile_beside_bound profile_mixed_inhibition
-    global_threshold_at_first_row global_interval_on_edge rounded_readings_bisquare
-    rounded_readings_cauchy rounded_readings_global peak_on_zero_baseline_huber compare_cluster
-    compare_hc3 compare_predicts_with_fewer_features prediction_at_empty_cell cell_means
-    chosen_reference labels_differ_in_case labels_differ_in_space labels_differ_in_full_stop
-    labels_differ_in_width groups_differ_in_case numbers_sent_as_text
-    numbers_sent_as_text_guessed plus_in_term minus_in_term row_names_column row_index_column
-    dropped_rows_listed missing_word missing_label equals_and_mod floor_and_not_equal
-    derived_from_named_part batch_rows_of_y bore_two_rings_of_four bore_with_nominal_axis
-""".split()  # noqa: SIM905
-
 
 def post(client, path, body):
     response = client.post(path, json=body)
@@ -40,8 +16,7 @@ def post(client, path, body):
 @pytest.mark.parametrize(
     "trap", [*reference.cases("traps"), *reference.cases("reported"), *reference.cases("wrong")]
 )
-def test_a_trap_gets_the_right_answer(client, trap, request):
-    request.applymarker(pytest.mark.xfail(trap["name"] in PENDING, reason="a known fault"))
+def test_a_trap_gets_the_right_answer(client, trap):
     response = client.post(trap["path"], json=trap["body"])
     reference.check(response.status_code, response.json(), trap["expect"])
     if prediction := trap.get("predict"):

@@ -17,7 +17,7 @@ from fitwell.errors import InvalidModel, pointer_to
 from fitwell.limits import Limits
 from fitwell.numerics.ranges import all_finite
 
-FORMAT = 2
+FORMAT = 3
 
 # A larger model carries what intervals need only when fitted with `include: ["covariance"]`.
 ALWAYS_COVARIANCE = 50

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from fitwell.arrays import Array
 from fitwell.inference.document import FORMAT, Curve, Fields, ReadCurve
-from fitwell.inference.statistics import critical_value
 from fitwell.limits import Limits
+from fitwell.numerics.distributions import t_quantile
 from fitwell.specs.curves import Weighting
 
 
@@ -65,7 +65,7 @@ class FittedModel:
         return size * size if self.weighting.endswith("^2") else np.where(size >= 0, size, math.nan)
 
     def critical_value(self, level: float) -> float:
-        return critical_value(level, self.dof)
+        return t_quantile(level, math.inf if self.dof is None else self.dof)
 
 
 def read_model(

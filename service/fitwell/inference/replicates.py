@@ -1,12 +1,10 @@
 """Pure error: the scatter of `y` among rows with the same `x`, which no curve can explain."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fitwell.arrays import Array, or_empty
-from fitwell.data import Data, Rows
+from fitwell.arrays import Array
 from fitwell.numerics.jit import MATRIX, VECTOR, kernel, subroutine
 from fitwell.numerics.vectors import set_multiple, vector
 
@@ -15,19 +13,6 @@ ALWAYS_GROUPED = 2_000
 # A sample of 8√n rows holds 32 pairs on average, if each row has one replicate.
 _SAMPLE_PER_ROOT = 8
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-
-
-class PureError(NamedTuple):
-    rss: float
-    dof: int
-
-
-def pure_error(rows: Rows) -> PureError | None:
-    """None if `x` does not repeat, or the rows are not in memory."""
-    if not isinstance(rows, Data) or not may_repeat(rows.x):
-        return None
-    rss, dof = within_groups(rows.x, rows.y, or_empty(rows.weights))
-    return PureError(rss, dof) if dof else None
 
 
 @kernel(MATRIX)

@@ -59,7 +59,9 @@ def _data_of(call: Call) -> list[Any]:
         members = members["spec"] | {"data": members["file"]}
     request = validate(find_route(route)[0], members)
     if "spec" in members:
-        return [entry.rows for entry in read_series(request, limits).entries()]
+        series = read_series(request, limits)
+        chunks = dict(series.each())
+        return [getattr(chunks.get(at), "rows", None) for at in range(len(series.ids))]
     specs = [request]
     if not route.startswith("fit/"):
         specs = request.fit_specs() if route == "compare" else [request.fit_spec()]

@@ -1,9 +1,9 @@
 """What a kind of fit declares. Its route, batches, files, data sets and types follow from this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
+from typing import Annotated, Any, NamedTuple, Protocol
 
 from pydantic.json_schema import SkipJsonSchema
 
@@ -15,9 +15,6 @@ from fitwell.specs.base import combined
 from fitwell.specs.common import Spec
 from fitwell.specs.data import DataFields
 from fitwell.specs.tables import TableFields
-
-Series: TypeAlias = tuple[Data, Mapping[str, Any]]
-"""The rows of one series of a batch, and those of `Kind.series_options` that it sets itself."""
 
 WORKING_VECTORS = 6
 """About how many vectors as long as the data an iterative fit holds."""

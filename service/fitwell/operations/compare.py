@@ -11,7 +11,8 @@ from typing_extensions import TypedDict
 from fitwell.data import Data, require_rows
 from fitwell.errors import FitwellError, InvalidRequest, pointer_to
 from fitwell.formula import names_in
-from fitwell.inference.goodness import FTest, deviance_test, f_test
+from fitwell.inference.goodness import FTest
+from fitwell.inference.statistics import deviance_test, extra_sum_of_squares
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.curves.presets import presets_for
 from fitwell.models.curves.results import NonlinearFit
@@ -232,6 +233,8 @@ def _test(pair: list[tuple[Any, Any]], data: Data, limits: Limits) -> FTest:
     for spec in filter(_has_robust_errors, (full_spec, simple_spec)):
         robust = full_spec.model_copy(update=spec.given({"covariance_type", "lags"}))
         return nested_wald_test(robust, simple_spec, data, limits)
-    if "deviance" not in full:
-        return f_test(simple["rss"], simple["dof"], full["rss"], full["dof"])
-    return deviance_test(simple["deviance"], simple["dof"], full["deviance"], full["dof"])
+    test, cost = (
+        (deviance_test, "deviance") if "deviance" in full else (extra_sum_of_squares, "rss")
+    )
+    f, p_value = test(simple[cost], simple["dof"], full[cost], full["dof"])
+    return {"f": f, "p_value": p_value}

@@ -245,27 +245,3 @@ def _count_in_sent_rows(fits: Fits, series: int, kept: Rows, limits: Limits) -> 
                 values = kept.sent.y - model.curve.values(kept.sent.x)
             values[kept.reduce(attrgetter("origins"), np.append)] = extras[member]
             extras[member] = values
-
-
-class Documents(Fits):
-    """Fits that were written as documents, one by one."""
-
-    def keep(self, series: int, outcome: Any) -> None:
-        if isinstance(outcome, FitwellError):
-            self.fail(series, outcome)
-        else:
-            self.warnings[series], self.extras[series] = list(outcome.pop("warnings")), outcome
-
-    def summary(self, series: int | None) -> dict[str, Any]:
-        return {}
-
-    def details(self, series: int) -> dict[str, Any]:
-        return {}
-
-
-def completed(fit: Any, spec: Spec, rows: Rows, limits: Limits) -> Any:
-    """`complete` for a fit that was written as a document."""
-    fits = Documents(chunk := Chunk.of(rows))
-    fits.keep(0, fit)
-    complete(fits, spec, chunk, limits)
-    return fits.document(0)

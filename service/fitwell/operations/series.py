@@ -1,13 +1,13 @@
 """The requests that hold many series, and how their series are read as chunks."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain, repeat
 from operator import attrgetter, itemgetter, length_hint
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import PlainValidator, ValidationError
@@ -87,15 +87,6 @@ class SeriesFields(TableFields):
     """Serves each series that has no `feature_names`."""
 
 
-class Entry(NamedTuple):
-    """One series of a request."""
-
-    id: str | int
-    rows: Data | FitwellError
-    options: dict[str, Any]
-    """Those of `Kind.series_options` that it sets."""
-
-
 @dataclass
 class Series:
     """The series of a request."""
@@ -108,22 +99,16 @@ class Series:
     selection: "Selection | None" = None
     """The table's rows, if they come from one."""
 
-    def entries(self) -> list[Entry]:
-        """Each series by itself, in order."""
-        found: dict[int, tuple[Any, dict[str, Any]]] = {
-            position: (self.located(error, position), {}) for position, error in self.errors.items()
-        }
+    def each(self) -> Iterator[tuple[int, Chunk | FitwellError]]:
+        """Each series of the sources by itself, or its error, with its position."""
         for source in self.sources:
             for index, position in enumerate(source.positions.tolist()):
                 checkpoint()
                 try:
                     require_rows(chunk := source.cut(index, index + 1))
+                    yield position, chunk
                 except FitwellError as error:
-                    found[position] = self.located(error, position), {}
-                    continue
-                start = {"initial": chunk.initial[0]} if chunk.initial else {}
-                found[position] = chunk.rows, {**(chunk.options or {}), **start}
-        return [Entry(name, *found[position]) for position, name in enumerate(self.ids)]
+                    yield position, self.located(error, position)
 
     def report(self) -> FromTable:
         """What the response says of the table."""

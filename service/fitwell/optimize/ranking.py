@@ -1,7 +1,6 @@
 """Which of two solutions on the same rows is the better fit."""
 
 import math
-from collections.abc import Sequence
 
 from fitwell.numerics.jit import jitable
 from fitwell.optimize.solution import Solution
@@ -32,15 +31,6 @@ def _handicap(solution: Solution, rival: Solution) -> float:
     overshot = solution.singular and solution.stop != Stop.NEGLIGIBLE_GAIN
     slid = rival.stop == Stop.NEGLIGIBLE_GAIN
     return min(_FAKED, 1.0 / solution.rows) if overshot and slid else 0.0
-
-
-def best_of(solutions: Sequence[Solution]) -> int:
-    """The position of the best: the first, among equals."""
-    best = 0
-    for index in range(1, len(solutions)):
-        if is_better(solutions[index], solutions[best]):
-            best = index
-    return best
 
 
 @jitable

@@ -1,5 +1,6 @@
 """What a finished run amounts to: estimates, their covariance, and how well they fit."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from fitwell.numerics.svd import condition
 from fitwell.numerics.vectors import norm
 from fitwell.optimize.objectives.weighting import scatter
 from fitwell.optimize.problem import PROBLEM, Problem, pass_work
-from fitwell.optimize.records import Records, dtype_of, jitable
+from fitwell.optimize.records import Records, dtype_of
 from fitwell.optimize.state import STATE, LinearModel, Parameter, State, Status, Stop
 from fitwell.optimize.subproblem import decompose
 
@@ -139,7 +140,7 @@ class Solutions(NamedTuple):
         return list(map(self.of, range(len(self.numbers))))
 
 
-@jitable
+@kernel(INT, INT, INT, INT, brief=True)
 def new_solutions(count: int, size: int, values: int, features: int) -> Solutions:
     return Solutions(
         np.zeros(count, _NUMBERS),
@@ -151,7 +152,7 @@ def new_solutions(count: int, size: int, values: int, features: int) -> Solution
     )
 
 
-SOLUTIONS = numba.typeof(new_solutions(0, 0, 0, 0))
+SOLUTIONS = numba.typeof(inspect.unwrap(new_solutions)(0, 0, 0, 0))
 FLAT_SOLUTIONS = numba.types.Tuple(SOLUTIONS.types)
 """The same as a plain tuple, which Python passes to a kernel much faster."""
 

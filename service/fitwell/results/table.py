@@ -123,13 +123,12 @@ def _series_table(results: Sequence[dict[str, Any]]) -> Columns:
     """The columns of a chunk's fits are copied whole. A server's fits come one by one."""
     ids: list[Any]
     blocks: list[tuple[Any, dict[str, Any]]]
-    if isinstance(results, Results) and all(fits.summary(None) for _, fits in results.chunks):
+    if isinstance(results, Results):
         chunks = sorted(results.chunks, key=lambda chunk: chunk[0][0])
         ids, blocks = list(results.ids), [(at, fits.summary(None)) for at, fits in chunks]
         warnings = {at[row]: own for at, fits in chunks for row, own in fits.warnings.items()}
         errors = {at: (error.code, error.detail) for at, error in results.errors.items()}
     else:
-        results = list(results)
         ids = [one["id"] for one in results]
         blocks = [(at, one["fit"]) for at, one in enumerate(results) if "fit" in one]
         warnings = {at: fit.get("warnings", []) for at, fit in blocks}

@@ -18,7 +18,6 @@ from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.stage import search
 from fitwell.models.curves.statistics import note_abandoned_starts, statistics
 from fitwell.models.iterative import FEW_ROWS, best_point
-from fitwell.optimize.records import copied
 from fitwell.optimize.state import Stop
 from fitwell.runtime.deadline import Interrupted
 from fitwell.specs.curves import NonlinearSpec
@@ -42,11 +41,11 @@ class FormulaPlan(CurvePlan):
         numbers, values = fits.solutions[:2]
         try:
             minimize(self, chunk, starts, fits)
-            given = copied(numbers, numbers.dtype), values.copy()
+            given = numbers.tobytes(), values.copy()
             search(self, chunk, starts, fits)
             intervals(self, chunk, fits, self.estimands)
             if statistics(self, chunk, fits):
-                note_abandoned_starts(self, *given, fits)
+                note_abandoned_starts(self, np.frombuffer(given[0], numbers.dtype), given[1], fits)
         except Interrupted as interrupted:
             if (reached := fits.solution(0)).rows and reached.stop != Stop.NOT_FINITE:
                 interrupted.best = best_point(self.problem.names, reached)

@@ -19,7 +19,7 @@ from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.rounding import may_be_false_minimum, without_false_minimum
 from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel, subroutine
 from fitwell.numerics.vectors import matrix
-from fitwell.optimize.problem import FLAT_PROBLEM, Method, Objective, Problem
+from fitwell.optimize.problem import FLAT_PROBLEM, Method, Problem
 from fitwell.optimize.ranking import is_better
 from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution
 from fitwell.optimize.solve import SHARED_PASSES, Unfinished, finish, resume, solve, solve_series
@@ -131,10 +131,6 @@ class LocalFits:
         return self._noted(
             without_false_minimum(self.problem, self.sample or self._given, solution)
         )
-
-    def use(self, objective: Objective) -> None:
-        """Let later calls minimise this objective."""
-        self.problem = self.problem.under(objective)
 
     def _descend(self, start: Array, reached: Solution | None) -> Solution:
         core, spent = self.problem.core, 0

@@ -11,7 +11,6 @@ from fitwell.arrays import Array, or_empty
 from fitwell.data import Data, Rows, sample
 from fitwell.errors import DegenerateData, InvalidRequest
 from fitwell.formula import Formula
-from fitwell.inference.goodness import Goodness, criteria
 from fitwell.models.curves.problem import FormulaProblem
 from fitwell.models.mapped import mapped
 from fitwell.numerics.jit import VECTOR, kernel
@@ -55,11 +54,6 @@ def weighted_rows(spec: NonlinearSpec, rows: R) -> R:
             f"/x/{row}",
         )
     return mapped(rows, partial(_weighted_by_x, power))
-
-
-def goodness_of_counts(deviance: float, n: int, parameters: int) -> Goodness:
-    """The deviance is −2 log likelihood, less that of a curve through every count."""
-    return criteria(deviance, n, parameters, noise_estimated=False) | {"deviance": deviance}
 
 
 def _check_counts(rows: Rows) -> None:

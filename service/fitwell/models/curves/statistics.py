@@ -221,9 +221,10 @@ def _by_row(plan: CurvePlan, rows: Rows, solution: Solution) -> dict[str, Any]:
 def note_abandoned_starts(plan: CurvePlan, numbers: Any, values: Array, fits: CurveFits) -> None:
     """Warn where the fit from `initial`, which these columns held, was a minimum of its own."""
     now, names = fits.solutions, plan.problem.names
-    was_minimum = (numbers["stop"] < Stop.NEGLIGIBLE_GAIN) & ~numbers["singular"]
-    if not (was_minimum := was_minimum & fits.searched & (numbers["nullity"] == 0)).any():
+    if not np.count_nonzero(numbers["rows"]):  # no start was complete
         return
+    was_minimum = (numbers["stop"] < Stop.NEGLIGIBLE_GAIN.value) & ~numbers["singular"]
+    was_minimum &= fits.searched & (numbers["nullity"] == 0)
     if plan.spec.loss == "squared" and plan.spec.weighting not in ("1/y", "1/y^2"):
         same = _SAME_COST * numbers["cost"] + (_ROUNDINGS * numbers["rounding"]) ** 2
         has_left = now.numbers["cost"] < numbers["cost"] - same
