@@ -62,3 +62,14 @@ def test_a_start_mends_the_cache_and_compiles_nothing_later_even_if_it_cannot(tm
     outer.mkdir()  # which no file can replace
     assert start() == [b"False", b"4.0", b"0"]
     assert inner.stat().st_size > 0
+
+
+def test_no_kernel_is_cached_under_a_name_that_depends_on_the_running_process():
+    """Such a kernel would compile again in every process."""
+    script = """
+from fitwell.runtime.threads import on_one_blas_thread
+from fitwell.numerics.precompile import all_kernels
+on_one_blas_thread(lambda: print([k._fingerprint[0] for k in all_kernels()]))
+"""
+    first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
+    assert first == second

@@ -25,6 +25,9 @@ _LIBRARIES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
 _SCALARS = (str, int, float, NoneType, bytes, complex, np.generic)
 _LOAD_GLOBAL = opmap["LOAD_GLOBAL"]
 
+COMPILED_AS_WRITTEN: set[object] = set()
+"""The plain functions whose own bytecode is what kernels run."""
+
 
 class Linked:
     """Machine code that its callers reach through a symbol, and so do not contain."""
@@ -80,9 +83,9 @@ def _contents(item: Any) -> tuple[str, list[Any]]:
         own = [f for f in functions if f.__module__ == item.__name__]
         parts = Path(item.__file__ or "").read_bytes(), own
     elif isinstance(item, FunctionType):
-        # Compiled code calls this through an extension of Numba, to be found in its module.
         parts = definition(item)
-        named.append(sys.modules[item.__module__])
+        if item not in COMPILED_AS_WRITTEN:  # then an extension of Numba in its module emits it
+            named.append(sys.modules[item.__module__])
     elif not isinstance(item, Linked):
         parts = definition(item.py_func), item.targetoptions
     return _describe(parts, named), named

@@ -15,6 +15,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from fitwell.numerics.compiler import Kernel, Subroutine
+from fitwell.numerics.fingerprint import COMPILED_AS_WRITTEN
 from fitwell.numerics.interpreter import interpreted, interpreted_kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -81,4 +82,5 @@ def jitable(function: F) -> F:
     """A function that runs as Python when Python calls it, and is compiled into kernels."""
     if numba.config.DISABLE_JIT:
         return cast(F, interpreted(function))
+    COMPILED_AS_WRITTEN.add(function)
     return cast(F, register_jitable(error_model="numpy")(function))
