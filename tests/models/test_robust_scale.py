@@ -90,7 +90,7 @@ def test_huber_at_a_tiny_scale_has_the_errors_of_a_median(scale, intervals):
     assert 0.91 <= np.mean(np.less(table["b_lower"], 2) & np.greater(table["b_upper"], 2)) <= 0.98
 
 
-@pytest.mark.parametrize(("kind", "options"), [("ols", {})])
+@pytest.mark.parametrize(("kind", "options"), [("ols", {}), ("nonlinear", {"formula": "a + b*x"})])
 def test_a_scale_that_discounts_nearly_every_row_is_warned_of(kind, options):
     y = 2 * X + np.random.default_rng(0).normal(0, 1, len(X))
     for scale, codes in (0.05, ["poor_fit"]), (2.0, []):

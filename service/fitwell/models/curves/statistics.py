@@ -31,7 +31,7 @@ from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts
 from fitwell.models.curves.problem import CurvePlan
 from fitwell.models.curves.readings import lifted, touches_zero
 from fitwell.models.curves.results import CurveFits
-from fitwell.models.iterative import is_in_range, listed_outliers
+from fitwell.models.iterative import check_loss_scale, is_in_range, listed_outliers
 from fitwell.numerics.distributions import f_tail
 from fitwell.numerics.jit import (
     BOOL,
@@ -110,7 +110,10 @@ def statistics(
                 _explain(plan, chunk, fits, series, flags.item(series))
     if spec.loss != "squared" or "residuals" in spec.include:
         for series in fits.fitted():
-            fits.extras[series] |= _by_row(plan, chunk.series(series), fits.solutions.of(series))
+            solution = fits.solutions.of(series)
+            fits.extras[series] |= _by_row(plan, chunk.series(series), solution)
+            if warnings := check_loss_scale(plan.problem.core.objective, solution):
+                fits.warnings[series] += warnings
     return bool(found & _SEARCHED)
 
 
