@@ -1,6 +1,7 @@
 """Many series under one formula, with some parameters in common."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import Annotated, Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def fit_global(request: GlobalRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
         check(spec, chunk, limits)
         problem = GlobalProblem(spec, chunk, fixed, request.shared, limits, series.located)
         result = fit.fit_global(
-            problem, series.ids, lambda fits, at: complete(fits, spec, chunk.take(at), limits)
+            problem, series.ids, lambda fits, some: complete(fits, spec, some, limits)
         )
     except FitwellError as error:
         raise series.located(error) from None
@@ -60,21 +61,14 @@ def fit_global(request: GlobalRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
 
 def _read_together(series: Series) -> tuple[Chunk, dict[int, Any]]:
     """All the series as one chunk, and the values that some of them fix, by position."""
-    chunks = _read_alike(series) or _read_each(series)
-    owners = [own for chunk in chunks for own in [chunk.options] * len(chunk)]
-    fixed = {g: own["fixed"] for g, own in enumerate(owners) if own and own.get("fixed")}
-    return chunks[0] if len(chunks) == 1 else _joined(chunks), fixed
-
-
-def _read_alike(series: Series) -> list[Chunk]:
-    """One chunk, or none if the series have different members or one of them is not valid."""
     try:
-        if len(series.sources) == 1:
-            require_rows(chunk := series.sources[0].cut(0, len(series.ids)))
-            return [chunk]
-    except FitwellError:
-        pass
-    return []
+        require_rows(whole := series.sources[0].cut(0, len(series.sources[0].sizes)))
+        chunks = [whole] if len(whole) == len(series.ids) else _read_each(series)
+    except FitwellError:  # they have different members, or one of them is not valid
+        chunks = _read_each(series)
+    fixes = [(chunk.options or {}).get("fixed") for chunk in chunks] * len(chunks[0])
+    fixed = dict(filter(itemgetter(1), enumerate(fixes)))
+    return chunks[0] if len(chunks) == 1 else _joined(chunks), fixed
 
 
 def _read_each(series: Series) -> list[Chunk]:

@@ -9,7 +9,7 @@
     solve         runs the loop from Python: in one kernel, on threads, or over partitions
     stalls        minima that the loop cannot confirm by itself
     robust/       starts that outliers cannot capture, and which rows the outliers are
-    groups/       rows in groups with parameters of their own
+    groups        rows in groups with parameters of their own
 
 The loop sees rows only through their `Summary`, so it cannot tell memory from a cluster.
 """

@@ -83,10 +83,14 @@ class FormulaProblem:
     def holding(
         self, indices: Sequence[int], values: Array, objective: Objective, options: Options
     ) -> "FormulaProblem":
-        """The problem in which the parameters at these indices are fixed at their `values`."""
-        box = {name: (lower, upper) for name, (_, lower, upper) in self._slots.items()}
-        box |= {self.names[j]: (values.item(j), values.item(j)) for j in indices}
-        return FormulaProblem(self.formula, box, objective, options, self.ratio)
+        """The problem with the parameters at these indices fixed at `values`, for given starts."""
+        other = copy(_without(self, tuple(indices)))
+        other.lower, other.upper = lower, upper = other.lower.copy(), other.upper.copy()
+        for j in indices:
+            lower[j] = upper[j] = values[j]
+        other.core = Problem(other.core.model, objective, options, other.core.free, lower, upper)
+        other.flat = flattened(other.core)
+        return other
 
     def _model(self, free: tuple[int, ...]) -> Model:
         if self.ratio is not None:
@@ -120,6 +124,14 @@ class FormulaProblem:
                     pointer_to("initial", name),
                 )
         return start
+
+
+@lru_cache(maxsize=32)
+def _without(problem: FormulaProblem, indices: tuple[int, ...]) -> FormulaProblem:
+    """The problem with these parameters fixed at 0. Only its bounds depend on that value."""
+    box = dict(zip(problem.names, zip(problem.lower, problem.upper, strict=True), strict=True))
+    box |= {problem.names[j]: (0.0, 0.0) for j in indices}
+    return FormulaProblem(problem.formula, box, *problem.core[1:3], problem.ratio)
 
 
 @dataclass(slots=True)

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any, Literal, NotRequired
 
 import numpy as np
@@ -17,11 +16,16 @@ from fitwell.inference.goodness import FTest, Goodness
 from fitwell.inference.statistics import POOR_FIT
 from fitwell.models.curves import labels
 from fitwell.models.curves.counts import count_sums
-from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts, profile_incomplete
+from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts
 from fitwell.models.curves.problem import CurvePlan, listed, may_search
-from fitwell.models.curves.results import AbandonedMinimum, CurveFits, Derived, estimated
+from fitwell.models.curves.results import AbandonedMinimum, CurveFits, Derived
 from fitwell.models.curves.search.canonical import differ
-from fitwell.models.curves.shared.intervals import GlobalIntervals, quantities_across
+from fitwell.models.curves.shared.intervals import (
+    GUESSED,
+    GlobalIntervals,
+    incomplete,
+    quantities_across,
+)
 from fitwell.models.curves.shared.search import GlobalFitter, GlobalSearch
 from fitwell.models.curves.shared.solution import GlobalProblem, GlobalSolution
 from fitwell.models.curves.statistics import (
@@ -37,7 +41,7 @@ from fitwell.optimize.robust.outliers import OUTLYING_SIGMAS
 from fitwell.optimize.solution import Solution
 from fitwell.optimize.solve import Unfinished
 from fitwell.optimize.state import Stop
-from fitwell.results.fits import Results, pick
+from fitwell.results.fits import Results
 from fitwell.runtime.deadline import Interrupted, checkpoint, if_time_allows
 from fitwell.specs.results import BestPoint, Fit, FitWarning, Interval, Maybe
 
@@ -105,18 +109,6 @@ class GlobalFit(Fit, Goodness):
     """In the order of the request."""
 
 
-class _SeriesFits(CurveFits):
-    """A series reports less than a single fit, since the measures of fit are those of the whole."""
-
-    def summary(self, series: int | None) -> dict[str, Any]:
-        numbers = pick(self.statistics, series)
-        members = estimated(self.problem.names, self.derived, pick(self.estimates, series))
-        return {"kind": "nonlinear", **members, "n": numbers["n"], "mse": numbers["mse"]}
-
-    def details(self, series: int) -> dict[str, Any]:
-        return {"model": self.model(series, self.solutions.of(series))}
-
-
 class _SeriesResults(Results):
     """The `series` of a response, each of which has its `id` among its members."""
 
@@ -125,9 +117,9 @@ class _SeriesResults(Results):
 
 
 def fit_global(
-    problem: GlobalProblem, ids: Sequence[str | int], complete: Callable[[CurveFits, Indices], None]
+    problem: GlobalProblem, ids: Sequence[str | int], complete: Callable[[CurveFits, Chunk], None]
 ) -> dict[str, Any]:
-    """A `GlobalFit`. `complete` is the pipeline's last step, for the series at some positions."""
+    """A `GlobalFit`. `complete` is the pipeline's last step, for some of the series."""
     across, search = quantities_across(problem, ids), GlobalSearch(problem)
     try:
         solution = search.solve()
@@ -187,7 +179,7 @@ def _whole_fit(
     solution, problem = intervals.solution, intervals.solution.problem
     plan = CurvePlan(problem.sharing.alone, problem.spec, problem.limits)
     fits, shared = CurveFits(plan, Chunk.of(problem.chunk.rows), across), solution.shared
-    fits.estimates[0], fits.searched[0] = intervals.whole, search.is_searched
+    fits.estimates[0], fits.searched[0] = intervals.whole[:, :GUESSED], search.is_searched
     flags, warnings = _measure(plan, solution, fits), fits.warnings[0]
     fits.keep(0, solution.pooled._replace(rank=shared.rank))
     if not shared.converged:
@@ -208,9 +200,8 @@ def _whole_fit(
         warnings.append(labels.not_unique(names, values, np.array(others)))
     if search.is_searched and search.given:
         note_abandoned_starts(plan, *search.given.covariance().shared[:2], fits)
-    if intervals.whole_unfinished.any():
-        guessed = compress((*plan.problem.names, *across), intervals.whole_unfinished)
-        warnings.append(profile_incomplete([*guessed]))
+    if np.count_nonzero(intervals.whole[:, GUESSED]):
+        warnings.append(incomplete(fits, intervals.whole))
     return fits
 
 
@@ -223,7 +214,7 @@ def _measure(plan: CurvePlan, solution: GlobalSolution, fits: CurveFits) -> int:
     problem, pooled, own = solution.problem, solution.pooled, solution.own
     formula, size, numbers, tested = plan.problem.formula, pooled.rank, own.numbers, pooled
     if has_levels := not {*problem.local}.isdisjoint(formula.linear):
-        sums: Any = {name: float(numbers[name].sum()) for name in ("tss", "fitted_tss")}
+        sums: Any = {name: sum(numbers[name].tolist()) for name in ("tss", "fitted_tss")}
         size, tested = size - len(numbers) + 1, pooled._replace(**sums)
     fits.keep(0, tested)
     counts = NO_COUNTS
@@ -259,32 +250,24 @@ def _series_fits(
     intervals: GlobalIntervals,
     whole: CurveFits,
     ids: Sequence[str | int],
-    complete: Callable[[CurveFits, Indices], None],
+    complete: Callable[[CurveFits, Chunk], None],
 ) -> Results:
     """The last stages of a batch, with the shared parameters held and the noise of the whole."""
     solution, problem, results = intervals.solution, intervals.solution.problem, _SeriesResults(ids)
-    single, derived = problem.plan.problem, problem.plan.estimands.derived
     noise, sigma = (whole.statistics["variance"].item(), whole.statistics["noise_dof"].item()), 0.0
     if problem.spec.loss != "squared":
         fitter = GlobalFitter(problem)
         sigma = outlying_size(fitter, fitter.noted(solution)) / OUTLYING_SIGMAS
-    for ((plan, at, chunk), own), joint in zip(solution.parts, intervals.covariances, strict=True):
+    for turn, ((plan, at, chunk), fits) in enumerate(solution.parts):
         checkpoint()
-        fits = _SeriesFits(plan, chunk, derived)
-        fits.solutions, fits.estimates = own.solutions, intervals.series[at]
         fits.solutions.numbers["sigma"] = sigma
         labels.warn_of_ambiguity(plan, chunk, fits)
-        for k in np.flatnonzero(intervals.unfinished[at].any(axis=1)).tolist():
-            guessed = compress((*single.names, *derived), intervals.unfinished[at[k]])
-            fits.warnings[k].append(profile_incomplete([*guessed]))
         statistics(plan, chunk, fits, noise)
-        # The model's covariance includes that of the shared parameters.
-        fits.problem = single
-        if joint:
-            fits.solutions = fits.solutions._replace(
-                numbers=joint.numbers, directions=joint.directions
-            )
-        complete(fits, at)
+        fits.problem = problem.plan.problem  # since a model's covariance has the shared ones too
+        if intervals.covariances:
+            numbers, _, _, _, directions, _ = intervals.covariances[turn]
+            fits.solutions = fits.solutions._replace(numbers=numbers, directions=directions)
+        complete(fits, problem.sent.take(at))
         for k, error in sorted(fits.errors.items()):
             raise problem.locate(error, at.item(k))
         results.add(at, fits)
@@ -318,6 +301,6 @@ def _response(solution: GlobalSolution, whole: CurveFits, series: Results) -> di
         message = f"See the `warnings` of the series {named}{more}."
         fit["warnings"].append({"code": code, "message": message})
     if problem.spec.loss != "squared":
-        firsts = problem.first_rows.tolist()
-        fit["outliers"] = [firsts[g] + row for g in sorted(outliers) for row in outliers[g]]
+        firsts = (problem.sent.sent or problem.sent).edges
+        fit["outliers"] = [firsts.item(g) + row for g in sorted(outliers) for row in outliers[g]]
     return fit

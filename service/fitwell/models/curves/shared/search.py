@@ -20,9 +20,10 @@ from fitwell.models.curves.problem import may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.budgets import search_budgets
 from fitwell.models.curves.search.canonical import wrap_angles
+from fitwell.models.curves.search.separable import separated
 from fitwell.models.curves.search.stage import find_best
-from fitwell.models.curves.shared.solution import GlobalProblem, GlobalSolution, Part
-from fitwell.optimize.groups.run import fit_each, residuals_of_each
+from fitwell.models.curves.shared.solution import GlobalProblem, GlobalSolution, Part, SeriesFits
+from fitwell.optimize.groups import fit_each, residuals_of_each
 from fitwell.optimize.problem import Loss, Objective, Options
 from fitwell.optimize.ranking import demerit, is_better
 from fitwell.optimize.robust.estimates import local_estimate, mm_estimate, needs_start
@@ -31,18 +32,15 @@ from fitwell.optimize.solution import Solution, Solutions, new_solutions
 from fitwell.optimize.state import Stop
 from fitwell.runtime.threads import parallel_map
 
-# This many series are searched alone, and a few of those lend their values to all the others.
-_SAMPLED, _LENDERS = 8, 3
+# This many series are searched alone, and every third of those lends its values to the others.
+_SAMPLED, _LENDING = 8, 3
 
 # With up to this many series, several candidates for the shared values are followed to the end.
 _FEW_SERIES, _CANDIDATES = 32, 3
 
-# A candidate leads to the minimum that is known if it lies within this many standard errors of one
-# series' estimate from it.
-_SCATTER = 3.0
-
-# This many rows of all the series together stand in for those that are too short to fit alone.
-_POOLED_ROWS = 2_000
+# With fewer rows than this for each parameter, a series says little alone. One curve through so
+# many rows of all the series is then a candidate too.
+_SHORT, _POOLED_ROWS = 3, 2_000
 
 # A series has found another minimum if its cost falls by this share. All are then fitted again, at
 # most so many times.
@@ -111,12 +109,8 @@ class GlobalSearch:
                 starts = self.best.values
         alone = alone or self._fit_sample(starts)
         if self.best is None or self._has_searched or self.best.is_doubtful:
-            for turn, values in enumerate(self._candidates(problem, alone)):
-                if not (turn and self.best and _leads_to(self.best, problem.median_of(values))):
-                    if len(values) > len(self.sampled):
-                        scale = _at_scale_of(alone, problem.grouped.shared.objective).loss_scale
-                        values = _searched(problem, values, problem.fit_own(values, scale))
-                    self._descend(problem, values)
+            for values in self._candidates(problem, alone):
+                self._descend(problem, values)
         return self._relabel()
 
     def _descend(self, problem: GlobalProblem, starts: Array) -> None:
@@ -130,9 +124,9 @@ class GlobalSearch:
     def _search_series(self, solution: GlobalSolution) -> None:
         """Go on from any better minimum that a series has with the shared parameters held."""
         problem = solution.problem
-        for _ in range(0 if problem.has_one_own_minimum else _ROUNDS):
+        for _ in range(0 if problem.sharing.has_one_own_minimum else _ROUNDS):
             values = solution.own.values
-            if (better := _searched(problem, values, solution.parts)) is values:
+            if (better := _searched(values, solution.parts)) is values:
                 return
             last, solution = solution, GlobalSolution(problem, better)
             if not is_better(solution.shared, last.shared):
@@ -179,48 +173,64 @@ class GlobalSearch:
 
     def _candidates(self, problem: GlobalProblem, alone: Solutions) -> Iterator[Array]:
         """Values for every series, for each promising choice of the shared ones, the best first."""
-        plan, sampled, numbers = problem.plan, self.sampled, alone.numbers
-        is_fitted = numbers["stop"] != Stop.NOT_FINITE
+        sampled, numbers = self.sampled, alone.numbers
+        is_fitted = numbers["stop"] != Stop.NOT_FINITE.value
         if self._refusals and not is_fitted.any():
             raise self._refusals[0]
         separate = np.where(is_fitted[:, None], alone.values, alone.values[is_fitted.argmax()])
-        candidates = [problem.median_of(separate, sampled), *separate]
-        if numbers["nullity"].any() or (numbers["rows"] <= numbers["rank"]).any():
-            candidates += _pooled_fit(problem)
-        # Of values that give one series the same curve, only some may suit the other series.
-        _, twins = labels.equivalent_values(plan.problem, problem.chunk.take(sampled), separate)
-        handicaps = np.repeat([1.0, 1.0 + _GAIN], [len(candidates), len(twins)])
-        table = np.vstack((candidates, twins))
-
-        # On each sampled series, each candidate is tried with that one's own values and with its.
         problem = problem.under(_at_scale_of(alone, problem.grouped.shared.objective))
-        shared, theirs = table.repeat(len(sampled), axis=0), np.tile(separate, (len(table), 1))
-        values, costs = _best_of_tries(
-            problem, np.tile(sampled, len(table)), shared, [theirs, shared]
-        )
-        order = np.argsort(handicaps * costs.reshape(len(table), -1).sum(axis=1), kind="stable")
+        # A candidate is some values, and the sampled series' own fits that go with them.
+        candidates = [(values, separate) for values in (np.median(separate, axis=0), *separate)]
+        if numbers["nullity"].any() or (numbers["rows"] < _SHORT * numbers["rank"]).any():
+            candidates += [(values, separate) for values in _pooled_fit(problem)]
+        usual, candidates = len(candidates), candidates + _exchanged(problem, sampled, separate)
+
+        shared = np.array([values for values, _ in candidates]).repeat(len(sampled), axis=0)
+        tries = [np.concatenate([own for _, own in candidates]), shared]
+        values, costs = _best_of_tries(problem, np.tile(sampled, len(candidates)), shared, tries)
+        totals = costs.reshape(len(candidates), -1).sum(axis=1)
+        totals[usual:] *= 1.0 + _GAIN  # so that the usual labels win a tie
+        order = np.unique(totals, return_index=True)[1]
         for k in order[: _CANDIDATES if len(problem.chunk) <= _FEW_SERIES else 1].tolist():
-            fitted = values[k * len(sampled) : (k + 1) * len(sampled)]
-            yield _lent(problem, sampled, fitted, table[k])
+            yield _for_all(problem, sampled, values[k * len(sampled) : (k + 1) * len(sampled)])
+
+
+def _exchanged(
+    problem: GlobalProblem, sampled: Indices, separate: Array
+) -> list[tuple[Array, Array]]:
+    """Candidates with two rates or like terms exchanged.
+
+    One series cannot tell which of two exponentials has the shared lifetime, but several can.
+    """
+    single, groups = problem.plan.problem, problem.groups.take(sampled)
+    _, twins = labels.equivalent_values(single, problem.chunk.take(sampled), separate)
+    candidates = [(values, separate) for values in twins]
+    for one, other in separated(single.formula, single.free).like_components:
+        starts = separate.copy()
+        starts[:, one + other] = separate[:, other + one].clip(
+            single.lower[one + other], single.upper[one + other]
+        )
+        starts = problem.with_shared(starts, starts, sampled)
+        own = fit_each(problem.grouped.whole, groups, starts, separate, guarded=True)[0]
+        candidates.append((np.median(own, axis=0), own))
+    return candidates
 
 
 def _at_scale_of(alone: Solutions, objective: Objective) -> Objective:
-    """A robust objective with its scale held at the median of these fits', if they have one."""
+    """A robust objective with its scale held at the lower quartile of these fits' scales.
+
+    Outliers that have masked each other only ever raise a series' scale.
+    """
     numbers = alone.numbers
     if objective.loss == Loss.SQUARED or objective.loss_scale:
         return objective
     usable = (numbers["stop"] < _UNCONVERGED) & (numbers["rows"] > numbers["rank"] + 1)
     scales = numbers["loss_scale"][usable]
-    return objective._replace(loss_scale=float(np.median(scales))) if len(scales) else objective
-
-
-def _leads_to(solution: GlobalSolution, start: Array) -> bool:
-    """Whether a sound solution is no further from these shared values than one series' would be."""
-    shared, at = solution.shared, solution.problem.shared
-    if solution.is_doubtful:
-        return False
-    reach = _SCATTER * math.sqrt(len(solution.values) * shared.scatter / shared.rows)
-    return bool((np.abs(start - shared.values) <= reach * shared.errors).take(at).all())
+    return (
+        objective._replace(loss_scale=float(np.quantile(scales, 0.25)))
+        if len(scales)
+        else objective
+    )
 
 
 def _pooled_fit(problem: GlobalProblem) -> list[Array]:
@@ -232,16 +242,20 @@ def _pooled_fit(problem: GlobalProblem) -> list[Array]:
     return [] if fits.errors else [fits.solutions.values[0]]
 
 
-def _lent(problem: GlobalProblem, sampled: Indices, fitted: Array, shared: Array) -> Array:
-    """Values for every series: the best that it reaches from its own start or a sampled one's."""
-    count, lenders = len(problem.chunk), 1 if problem.has_one_own_minimum else _LENDERS
-    if count == len(sampled):
+def _for_all(problem: GlobalProblem, sampled: Indices, fitted: Array) -> Array:
+    """Values for every series, from the sampled ones' or its own start, and searched if need be."""
+    if len(fitted) == len(problem.chunk):
         return fitted
-    tries = [np.tile(values, (count, 1)) for values in fitted[:: math.ceil(len(fitted) / lenders)]]
+    everyone, median = np.arange(len(problem.chunk)), problem.median_of(fitted, sampled)
+    lenders = fitted[:1] if problem.sharing.has_one_own_minimum else fitted[::_LENDING]
+    tries = [np.tile(values, (len(everyone), 1)) for values in lenders]
     tries[0][sampled] = fitted
     if not np.isnan(problem.starts[:, problem.local]).all():
         tries.append(np.where(np.isnan(problem.starts), tries[0], problem.starts))
-    return _best_of_tries(problem, np.arange(count), shared, tries)[0]
+    values = _best_of_tries(problem, everyone, median, tries)[0]
+    if problem.sharing.has_one_own_minimum:
+        return values
+    return _searched(values, problem.fit_own(values, problem.grouped.local.objective.loss_scale))
 
 
 def _best_of_tries(
@@ -250,17 +264,16 @@ def _best_of_tries(
     """Fit these series' own parameters from each try. Returns the best values, and their costs."""
     local, groups = problem.grouped.local, problem.groups.take(series)
     starts = [problem.with_shared(values, shared, series) for values in tries]
-    ends = [fit_each(local, groups, values, tries[0], guarded=True) for values in starts]
-    costs = np.array([end.costs for end in ends])
+    ends = [fit_each(local, groups, values, tries[0], guarded=True)[:2] for values in starts]
+    values, costs = map(np.array, zip(*ends, strict=True))
     costs[np.isnan(costs)] = math.inf
-    values = np.array([end.values for end in ends])
     return values[costs.argmin(axis=0), np.arange(len(series))], costs.min(axis=0)
 
 
-def _searched(problem: GlobalProblem, values: Array, parts: list[tuple[Part, CurveFits]]) -> Array:
+def _searched(values: Array, parts: list[tuple[Part, SeriesFits]]) -> Array:
     """The values after a search of each series that needs one. The same array, if none gains."""
 
-    def gains(fitted: tuple[Part, CurveFits]) -> dict[int, Array]:
+    def gains(fitted: tuple[Part, SeriesFits]) -> dict[int, Array]:
         (plan, positions, chunk), fits = fitted
         numbers = fits.solutions.numbers
         if plan.spec.loss in ("cauchy", "bisquare"):
@@ -281,7 +294,7 @@ def _searched(problem: GlobalProblem, values: Array, parts: list[tuple[Part, Cur
             if demerit(solution) < demerit(fits.solution(which[k])) - _GAIN
         }
 
-    if problem.has_one_own_minimum or not any(found := parallel_map(gains, parts)):
+    if not any(found := parallel_map(gains, parts)):
         return values
     values = values.copy()
     for better in filter(None, found):

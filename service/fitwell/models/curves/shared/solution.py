@@ -5,11 +5,11 @@ held, by the stage that a batch goes through.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple, Self, TypeVar
+from operator import itemgetter
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -23,21 +23,28 @@ from fitwell.models.curves.edges import (
     Constraint,
     Domain,
     along_edges,
-    distances_to_edge,
     margins_of,
     parameters_of,
 )
 from fitwell.models.curves.fit import FormulaPlan, plan_curves
 from fitwell.models.curves.local import LocalFits, minimize
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, listed, problem_for
-from fitwell.models.curves.results import CurveFits
-from fitwell.optimize.groups.elimination import Groups, Layout
-from fitwell.optimize.groups.run import GroupedProblem, GroupedRun, JointCovariance, fit_each
+from fitwell.models.curves.results import CurveFits, estimated
+from fitwell.optimize.groups import (
+    GroupedProblem,
+    GroupedRun,
+    Groups,
+    JointCovariance,
+    Layout,
+    accept,
+    fit_each,
+)
 from fitwell.optimize.problem import Loss, Objective, Options, Problem
 from fitwell.optimize.solution import Solution, Solutions, new_solutions
-from fitwell.optimize.solve import begun, resumed
+from fitwell.optimize.solve import resumed
 from fitwell.optimize.stalls import has_stalled, settle, singular_minimum
 from fitwell.optimize.state import Status, Stop, Summary, Trial
+from fitwell.results.fits import pick
 from fitwell.runtime.memory import reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.base import own_spec
@@ -54,9 +61,9 @@ _ITERATIONS = 500
 
 # A fit in progress has about so many copies of each series' values and responses, so many square
 # matrices of the parameters, and so many other bytes for each series.
-_COPIES, _SQUARES, _BYTES_PER_SERIES = 20, 150, 2_000
+_COPIES, _SQUARES, _BYTES_PER_SERIES = 10, 150, 2_000
 
-# This many series, the nearest to an edge of the formula's domain, may follow it together.
+# This many series may follow the edges of the formula's domain together.
 _ON_EDGES = 24
 
 # A direction whose singular value is under this share of the largest is only rounding.
@@ -66,6 +73,8 @@ _NO_VARIANCE = 1e-8
 _FOLLOWS = 1e-6
 
 _EVERY, _UNIDENTIFIABLE = slice(None), Status.UNIDENTIFIABLE.value
+_NO_SERIES = np.empty(0, np.int64)
+_STALLS = Stop.MAX_ITERATIONS.value, Stop.STALLED.value
 
 
 class Part(NamedTuple):
@@ -99,6 +108,7 @@ class Sharing:
                 )
         self.shared = shared = tuple(j for j in problem.free if problem.names[j] in names)
         self.local = local = tuple(j for j in problem.free if j not in shared)
+        self.is_shared = np.isin(range(len(problem.names)), shared)
         _, objective, options, *_ = core = problem.core_for(shared)
         if not options.limit_is_given:
             core = core._replace(options=options._replace(max_iterations=_ITERATIONS))
@@ -106,9 +116,27 @@ class Sharing:
         self.grouped = GroupedProblem(core, own, problem.core_for(local + shared))
         self.alone = problem.holding(local, np.zeros(len(problem.names)), objective, options)
         """The problem in which only the shared parameters are free."""
+        used = [{*parameters_of(margin)} & {*problem.free} for margin in margins_of(problem)]
+        self.has_tied_edges = any(len(own) > 1 and not own.isdisjoint(local) for own in used)
+        """Whether an own parameter may have to follow another along an edge of the domain."""
+        is_convex = objective.loss in (Loss.SQUARED, Loss.HUBER)
+        self.has_one_own_minimum = is_convex and {*local} <= {*problem.formula.linear}
+        """Whether a series' own parameters need no search, wherever the shared ones are."""
 
 
 _sharing = lru_cache(maxsize=32)(Sharing)
+
+
+class SeriesFits(CurveFits):
+    """A series reports less than a single fit, since the measures of fit are those of the whole."""
+
+    def summary(self, series: int | None) -> dict[str, Any]:
+        numbers = pick(self.statistics, series)
+        members = estimated(self.problem.names, self.derived, pick(self.estimates, series))
+        return {"kind": "nonlinear", **members, "n": numbers["n"], "mse": numbers["mse"]}
+
+    def details(self, series: int) -> dict[str, Any]:
+        return {"model": self.model(series, self.solutions.of(series))}
 
 
 class GlobalProblem:
@@ -124,47 +152,41 @@ class GlobalProblem:
         locate: Callable[[FitwellError, int], FitwellError],
     ) -> None:
         _refuse_options(spec)
-        self.spec, self.limits, self.locate = spec, limits, locate
+        self.spec, self.limits, self.locate, count = spec, limits, locate, len(chunk)
         derived = {name: text for name, text in spec.derived.items() if "[" not in text}
         own = spec.model_copy(
             update={"max_iterations": None, "tolerance": None, "derived": derived}
         )
         self.plan = plan = plan_curves(own, chunk.rows, limits)
         """That of one series alone."""
-        single, everyone = problem_for(spec, chunk.rows, limits), np.arange(len(chunk))
+        single, everyone = problem_for(spec, chunk.rows, limits), np.arange(count)
         self.sharing = sharing = _sharing(single, tuple(shared))
         self.shared, self.local, self.grouped = sharing.shared, sharing.local, sharing.grouped
         self.keeps_covariance = (
             len(single.free) <= ALWAYS_COVARIANCE or "covariance" in spec.include
         )
-        """Whether each series' model has its covariance."""
-        self._reserve(len(chunk))
-        self.first_rows = (chunk.sent or chunk).edges
-        """Where each series begins, among all the rows that were sent."""
-        self.chunk = self._checked(plan.prepared, everyone, chunk)
+        self._reserve(count)
+        self.sent, self.chunk = chunk, self._checked(plan.prepared, everyone, chunk)
+        """The second has the weights that `x` gives."""
         self.plans = self._own_plans(fixed)
         """Those of the series that fix values of their own."""
         self.parts = self.parts_of(everyone)
-        self.starts = np.empty((len(chunk), len(single.names)))
+        self.starts = np.empty((count, len(single.names)))
         """A row for each series, with NaN for a parameter that has no start."""
         held = np.zeros(self.starts.shape, np.int64)
-        for own_plan, positions, some in self.parts:
-            assert isinstance(own_plan, FormulaPlan)
-            self.starts[positions] = self._checked(own_plan.starts, positions, some)
-            held[positions] = own_plan.problem.lower == own_plan.problem.upper
+        for its, positions, some in self.parts:
+            self.starts[positions] = self._checked(cast(FormulaPlan, its).starts, positions, some)
+            held[positions] = its.problem.lower == its.problem.upper
         self.groups = Groups(*single.model_columns(self.chunk), held)
-        is_convex = spec.loss in ("squared", "huber")
-        self.has_one_own_minimum = is_convex and {*self.local} <= {*single.formula.linear}
-        """Whether a series' own parameters need no search, wherever the shared ones are."""
 
     def _reserve(self, count: int) -> None:
         """Memory grows with the series times the parameters. Only a covariance has their square."""
-        plan, (shared, local) = self.plan, (len(self.shared), len(self.local))
+        plan, free = self.plan, len(self.plan.problem.free)
         size = len(plan.problem.names) + len(plan.estimands.derived)
-        numbers = count * (4 * size + self.keeps_covariance * (shared + local) ** 2)
+        numbers = count * (4 * size + self.keeps_covariance * free**2)
         self.limits.require("max_response_numbers", numbers, "numbers to return", "/series")
-        working = count * _COPIES * (size + (shared + local + 1) * local)
-        reserve(8 * (numbers + working + _SQUARES * (size + 1) ** 2) + _BYTES_PER_SERIES * count)
+        working = count * _COPIES * (size + free * len(self.local)) + _SQUARES * (size + 1) ** 2
+        reserve(8 * (numbers + working) + _BYTES_PER_SERIES * count)
 
     def _checked(self, check: Callable[[Chunk], T], positions: Indices, chunk: Chunk) -> T:
         """What `check` gives for these series. Its refusal points at the first that causes it."""
@@ -192,19 +214,15 @@ class GlobalProblem:
 
     def parts_of(self, positions: Indices) -> list[Part]:
         """The series at these ascending positions. Their sizes alone decide the cuts."""
-        alike = {id(self.plan): positions}
+        chunk, entries, alike = self.chunk, len(self.plan.problem.free) ** 2, [positions]
         if self.plans:
-            lists = defaultdict(list)
-            for position in positions.tolist():
-                lists[id(self.plans.get(position, self.plan))].append(position)
-            alike = {key: np.array(own) for key, own in lists.items()}
-        chunk, entries = self.chunk, len(self.plan.problem.free) ** 2
+            kinds = np.array([id(self.plans.get(position)) for position in positions.tolist()])
+            order = kinds.argsort(kind="stable")
+            alike = np.split(positions[order], np.diff(kinds[order]).nonzero()[0] + 1)
+            alike.sort(key=itemgetter(0))
         most = _PART_ROWS // (chunk.rows.n // len(chunk) + entries // _ENTRIES_PER_ROW) + 1
-        return [
-            Part(self.plans.get(own.item(0), self.plan), own[span], chunk.take(own[span]))
-            for own in alike.values()
-            for span in spans(len(own), most)
-        ]
+        pieces = [own[span] for own in alike for span in spans(len(own), most)]
+        return [Part(self.plans.get(at.item(0), self.plan), at, chunk.take(at)) for at in pieces]
 
     def under(self, objective: Objective, options: Options | None = None) -> Self:
         """The same under another objective. `options` that allow no step bind the series too."""
@@ -222,54 +240,53 @@ class GlobalProblem:
 
     def with_shared(self, values: Array, shared: Array, series: Indices | slice = _EVERY) -> Array:
         """Values for these series with the shared ones replaced, and what each fixes restored."""
-        values, free = values.copy(), self.grouped.shared.free
-        values[:, free] = shared[..., free]
-        np.copyto(values, self.starts[series], where=self.groups.held[series] > 0)
+        values = np.where(self.sharing.is_shared, shared, values)
+        if self.plans:
+            np.copyto(values, self.starts[series], where=self.groups.held[series] > 0)
         return values
 
     def median_of(self, values: Array, series: Indices | slice = _EVERY) -> Array:
         """For each parameter, the middle one of the values of the series that do not fix it."""
-        held = self.groups.held[series]
-        ordered = np.sort(np.where(held, np.inf, values), axis=0)
-        middle = ordered[(len(values) - held.sum(axis=0) - 1) // 2, np.arange(values.shape[1])]
-        medians: Array = np.where(middle < np.inf, middle, values[0])
-        return medians
+        median: Array = np.sort(values, axis=0)[(len(values) - 1) // 2]
+        for j in self.shared if self.plans else ():
+            if len(fitted := np.sort(values[self.groups.held[series, j] == 0, j])):
+                median[j] = fitted[(len(fitted) - 1) // 2]
+        return median
 
     def domain(
         self, core: Problem, kept: Indices, layout: Layout, summarize: Callable[[Trial], Summary]
     ) -> Domain:
         """The constraints on the problem of the shared parameters and the `kept` series' own."""
-        constraints, places = [], np.arange(self.starts.shape[1])
+        constraints, places, held = [], np.arange(len(self.sharing.is_shared)), self.groups.held
         for margin in margins_of(self.plan.problem):
             if {*(used := parameters_of(margin))}.isdisjoint(self.local):
-                constraints += [
-                    Constraint(margin, chunk.rows, places)
-                    for _, positions, chunk in self.parts
-                    if positions.item(0) not in self.plans
-                    or not self.groups.held[positions[0], used].any()
-                ]
+                sharers = np.flatnonzero(held[:, used] @ self.sharing.is_shared[used] == 0)
+                constraints += [Constraint(margin, self.chunk.take(sharers).rows, places)]
             else:
                 rows = map(self.chunk.series, kept.tolist())
                 constraints += map(partial(Constraint, margin), rows, layout.places)
         return Domain(core, summarize, constraints)
 
-    def fit_own(self, values: Array, loss_scale: float) -> list[tuple[Part, CurveFits]]:
+    def fit_own(self, values: Array, loss_scale: float) -> list[tuple[Part, SeriesFits]]:
         """The local fits of all the series from these values, with the shared ones held."""
         local = self.grouped.local
         if (objective := local.objective).loss != Loss.SQUARED:
             objective = Objective(objective.loss, loss_scale, objective.noise)
 
-        def fit(part: Part) -> tuple[Part, CurveFits]:
+        def fit(part: Part) -> tuple[Part, SeriesFits]:
             (plan, positions, chunk), starts = part, values[part.positions]
             problem = plan.problem.holding(self.shared, starts[0], objective, local.options)
-            fits = CurveFits(plan := CurvePlan(problem, plan.spec, plan.limits), chunk, ())
+            plan = CurvePlan(problem, plan.spec, plan.limits)
+            fits = SeriesFits(plan, chunk, self.plan.estimands.derived)
             minimize(plan, chunk, starts, fits)
             # A series that gets nowhere, such as an inactive compound, must not fail the others.
-            stops = fits.solutions.numbers["stop"]
-            has_stalled = (stops == Stop.MAX_ITERATIONS) | (stops == Stop.STALLED)
-            for k in has_stalled.nonzero()[0].tolist() if local.options.max_iterations else ():
-                proceed = LocalFits(problem, chunk.series(k)).finish
-                fits.keep(k, singular_minimum(problem.core, proceed, starts[k], fits.solution(k)))
+            stops = fits.solutions.numbers["stop"].tolist() if local.options.max_iterations else []
+            for k, stop in enumerate(stops if max(stops, default=0) >= _STALLS[0] else ()):
+                if stop in _STALLS:
+                    finish = LocalFits(problem, chunk.series(k)).finish
+                    fits.keep(
+                        k, singular_minimum(problem.core, finish, starts[k], fits.solution(k))
+                    )
             return Part(plan, positions, chunk), fits
 
         return parallel_map(fit, self.parts)
@@ -290,59 +307,58 @@ class GlobalSolution:
         self.run = problem.run_from(problem.with_shared(starts, start))
         self.smoothed = self
         """The solution whose covariance stands for this one's, as under a tiny `loss_scale`."""
-        shared = self.run.finish(core, begun(core, start, problem.groups.x.shape[1]))
+        self._end_at(shared := self.run.solve(core, start))
+        self.on_edges = self._series_on_edges() if problem.sharing.has_tied_edges else _NO_SERIES
+        """The series whose own parameters rest on an edge of the domain, tied to other ones."""
         if shared.stop == Stop.STALLED and not shared.rank:  # the series' own make up for them
-            shared = shared._replace(stop=Stop.PRECISION_LIMIT.value, singular=True)
-        elif has_stalled(core, shared):
-            linear = {*problem.plan.problem.formula.linear} & {*problem.shared}
-            shared = self._along_edges(shared) or settle(
-                core, self.run.finish, start, shared, linear
-            )
+            self.shared = shared._replace(stop=Stop.PRECISION_LIMIT.value, singular=True)
+        elif (is_stalled := has_stalled(core, shared)) or len(self.on_edges):
+            if on_edges := self._along_edges(self.on_edges[:_ON_EDGES]):
+                self._end_at(on_edges)
+            elif is_stalled:
+                linear = {*problem.plan.problem.formula.linear} & {*problem.shared}
+                self._end_at(settle(core, self.run.finish, start, shared, linear))
+
+    def _end_at(self, shared: Solution) -> None:
         self.shared = shared
         """The solution of the shared parameters. Its sums are those of all the rows."""
-        self.values = problem.with_shared(self.run.point.values, shared.values)
+        self.values = self.problem.with_shared(self.run.values, shared.values)
+        for stale in "parts", "own":
+            vars(self).pop(stale, None)
 
-    def _along_edges(self, stalled: Solution) -> Solution | None:
-        """As for one series. Where an edge ties own parameters to shared ones, those are kept."""
-        problem, run = self.problem, self.run
-        values, free = (
-            problem.with_shared(run.point.values, stalled.values),
-            problem.grouped.whole.free,
-        )
-        distances = np.full(len(values), math.inf)
-        for margin in margins_of(problem.plan.problem):
-            used = {*parameters_of(margin)}
-            for g in (
-                range(len(values)) if used & {*problem.shared} and used & {*problem.local} else ()
-            ):
-                x = problem.groups.x[slice(*problem.groups.edges[g : g + 2])]
-                distances[g] = distances_to_edge(margin, tuple(free.tolist()), values[g], x).min(
-                    initial=distances[g]
-                )
-        kept = np.argsort(distances, kind="stable")[: min(np.isfinite(distances).sum(), _ON_EDGES)]
-        core, layout = problem.grouped.keeping(problem.groups.held[kept])
+    def _series_on_edges(self) -> Indices:
+        local, own = self.problem.grouped.local, self.own
+        is_within = (
+            (local.lower < own.values) & (own.values < local.upper)
+        ) > self.problem.groups.held
+        is_on_edge = is_within[:, local.free] & (own.statuses == Status.AT_BOUND.value)
+        return np.flatnonzero(is_on_edge.any(axis=1) & (self.shared.stop != Stop.NOT_FINITE))
+
+    def _along_edges(self, kept: Indices) -> Solution | None:
+        """As for one series, with the own parameters of the `kept` ones in the problem."""
+        problem, stalled, held = self.problem, self.shared, self.problem.groups.held
+        run = problem.run_from(values := self.own.values if len(kept) else self.values)
+        core, layout = problem.grouped.keeping(held[kept])
         last = np.concatenate((stalled.values, values[kept].ravel()))
-        run.trial.values[:] = run.point.values
 
         def summarize(trial: Trial) -> Summary:
             if (trial.anchor == last).all():  # the loop has moved to the last trial
-                run.accept()
+                accept(run.flat)
             last[:] = trial.values
-            return run.summarize(trial, len(core.free), 0.0, kept, layout)
+            return run.summarize(len(core.free), 0.0, trial, (kept, *layout))
 
         domain = problem.domain(core, kept, layout, summarize)
         if (joint := along_edges(domain, stalled._replace(values=last.copy()))) is None:
             return None
-        shared, values = _marginal(joint, stalled), run.point.values.copy()
-        values[kept] = joint.values[layout.places]
-        self.run = problem.run_from(problem.with_shared(values, shared.values))
-        trial = resumed(problem.grouped.shared, shared).trial
-        self.run.summarize(trial, len(problem.shared), 0.0)  # for the series' responses
-        self.run.accept()
+        shared, run.values[kept] = _marginal(joint, stalled), joint.values[layout.places]
+        # One more pass finds how all the series respond to the shared parameters there.
+        self.run = run = problem.run_from(problem.with_shared(run.values, shared.values))
+        run.summarize(len(problem.shared), 0.0, resumed(problem.grouped.shared, shared).trial)
+        accept(run.flat)
         return shared
 
     @cached_property
-    def parts(self) -> list[tuple[Part, CurveFits]]:
+    def parts(self) -> list[tuple[Part, SeriesFits]]:
         """The fits of the series' own parameters, with the shared ones held."""
         return self.problem.fit_own(self.values, self.shared.loss_scale)
 
@@ -364,19 +380,18 @@ class GlobalSolution:
     @cached_property
     def pooled(self) -> Solution:
         """`shared`, with the rank of the whole fit and the sums that the series end with."""
-        numbers, shared = self.own.numbers, self.shared
-        sums = (
-            ("cost", "rss", "scatter") if self.problem.spec.loss == "squared" else ("cost", "rss")
-        )
-        totals: Any = {name: float(numbers[name].sum()) for name in sums}
-        return shared._replace(rank=shared.rank + int(numbers["rank"].sum()), **totals)
+        numbers, is_squared = self.own.numbers, self.problem.spec.loss == "squared"
+        summed = ("rank", "cost", "rss", "scatter") if is_squared else ("rank", "cost", "rss")
+        totals: Any = {name: sum(numbers[name].tolist()) for name in summed}
+        totals["rank"] += self.shared.rank
+        return self.shared._replace(**totals)
 
-    @np.errstate(all="ignore")
     def covariance(self) -> JointCovariance:
         problem, shared, own = self.problem, self.shared, self.smoothed.own
-        responses = self.smoothed.run.point.responses
+        responses = self.smoothed.run.estimates.responses[0]
         for j in (shared.statuses == _UNIDENTIFIABLE).nonzero()[0]:
-            change = np.abs(responses[:, j] * shared.values[problem.shared[j]])
+            with np.errstate(all="ignore"):
+                change = np.abs(responses[:, j] * shared.values[problem.shared[j]])
             sizes = (np.abs(own.values) + np.nan_to_num(own.errors))[:, problem.local]
             moves, responses = change > _FOLLOWS * sizes, responses.copy()
             responses[:, j] *= moves
@@ -391,16 +406,16 @@ class GlobalSolution:
         problem, pooled, values = self.problem, self.pooled, self.own.values
         if problem.spec.loss != "squared":
             return math.nan, math.nan
-        core, groups, exact = problem.plan.problem.core, problem.groups, 0
-        if (sizes := problem.chunk.sizes).min() <= len(core.free):
+        core, groups = problem.plan.problem.core, problem.groups
+        if min((sizes := problem.chunk.sizes).tolist()) <= len(core.free):
             # A curve that can pass through every row of a series needs no fit to say so.
             still = core._replace(options=Options(max_iterations=0))
-            rest = (fit_each(still, groups, values, values).ranks < sizes).nonzero()[0]
-            groups, values, exact = groups.take(rest), values[rest], pooled.rows - sizes[rest].sum()
-        apart = fit_each(core, groups, values, values)
+            rest = (fit_each(still, groups, values, values)[2] < sizes).nonzero()[0]
+            groups, values = groups.take(rest), values[rest]
+        _, costs, ranks = fit_each(core, groups, values, values)
         test = deviance_test if problem.spec.noise == "poisson" else extra_sum_of_squares
-        dof = int(pooled.rows - exact - apart.ranks.sum())
-        return test(pooled.cost, pooled.rows - pooled.rank, float(apart.costs.sum()), dof)
+        dof = len(groups.y) - sum(ranks.tolist())
+        return test(pooled.cost, pooled.rows - pooled.rank, sum(costs.tolist()), dof)
 
     @property
     def is_doubtful(self) -> bool:

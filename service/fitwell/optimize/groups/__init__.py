@@ -1,1 +1,0 @@
-"""Rows in groups that have parameters of their own, which are eliminated group by group."""
