@@ -66,10 +66,8 @@ def measure_norms(factors: Factors, penalised: bool) -> None:
 
 def leading_norms(factors: Factors, counts: Indices) -> list[list[float]]:
     """The four norms of one penalised series' first so many terms, for each of these counts."""
-    norms, own = (
-        np.empty((len(counts), 4)),
-        (factors.term_columns[0], factors.orthonormal_weights[0]),
-    )
+    norms = np.empty((len(counts), 4))
+    own = (factors.term_columns[0], factors.orthonormal_weights[0])
     _run(factors, partial(_fill_norms, factors.states, *own, True, counts, norms))
     return list(norms.tolist())
 

@@ -103,19 +103,16 @@ class Factor:
 
     @staticmethod
     def of(
-        basis: Basis, n: int, weight: float, ranges: Array, columns: Array, column_stats: Array
+        basis: Basis, n: int, weight: float, ranges: Array, columns: Array, stats: Array
     ) -> "Factor":
         """The factor that these centred columns are as they stand, with no triangle."""
-        layout, state = (
-            basis.design.layout,
-            state_with(basis, ranges=ranges, column_stats=column_stats),
-        )
+        layout, state = (basis.design.layout, state_with(basis, ranges=ranges, column_stats=stats))
         term_columns = np.zeros(columns.shape) if layout.mixed else columns
         describe_terms(layout.record, state, columns, term_columns)
         own = records_of(basis.design, state)[0]
         unranked = "normal-equation", _NO_TERMS, NOTHING, math.inf, 0.0
         terms = term_columns, own["term_stats"], own["tables"]
-        return Factor(basis, n, weight, ranges, columns, column_stats, *unranked, *terms)
+        return Factor(basis, n, weight, ranges, columns, stats, *unranked, *terms)
 
     @property
     def count(self) -> int:
@@ -171,17 +168,15 @@ class Factor:
         """Convert rows of coefficients in the basis to rows of weights, the intercept first."""
         return convert(self.basis.design.layout, self.tables[HIGH], coefficients)
 
+    @property
+    def exponents(self) -> Indices:
+        """The power of two by which each weight, the intercept first, exceeds that in the data."""
+        own = np.append(0, self.term_stats[EXPONENT]).astype(np.int64)
+        return own + (math.frexp(self.basis.y_unit)[1] - 1)
+
     def in_data_units(self, weights: Array) -> Array:
         """Convert rows of weights, the intercept first."""
-        exponents = np.append(0, self.term_stats[EXPONENT]) + math.frexp(self.basis.y_unit)[1] - 1
-        scaled: Array = np.ldexp(weights, -exponents.astype(np.int32)) + 0.0
-        return scaled
-
-    def from_data_units(self, slopes: Array) -> Array:
-        exponents = (
-            self.term_stats[EXPONENT].astype(np.int64) + math.frexp(self.basis.y_unit)[1] - 1
-        )
-        scaled: Array = np.ldexp(slopes, exponents)
+        scaled: Array = np.ldexp(weights, -self.exponents) + 0.0
         return scaled
 
     def mean_squares(self, rss: Array) -> Array:
@@ -233,16 +228,13 @@ class Factor:
         if safe and (self.rank == self.count or (standardize and self.dof == 0)):
             return
         about_data = basis.centred or len(basis.design.multiplied) == 1
-        if (
-            not (basis.design.layout.mixed and about_data)
-            and (name := self.distant_feature()) is not None
-        ):
+        name = None if basis.design.layout.mixed and about_data else self.distant_feature()
+        if name is not None:
             raise DegenerateData(
                 f"`{name}` lies so far from 0, beside its spread, that float64 cannot tell its "
                 "powers apart among these terms. Subtract its mean from it, lower `degree`, or "
                 "give a larger penalty with `standardize` true."
-                + " An intercept may help too."
-                * (not about_data),
+                + ("" if about_data else " An intercept may help too."),
                 "/x",
             )
 
@@ -334,7 +326,7 @@ _IN_STATE = (
 
 
 @kernel(MATRIX_OUT, FLOAT, LAYOUT, MATRIX)
-def fill_noise(column_stats: Array, weight: float, layout: Layout, nodes: Array) -> None:
+def fill_noise(stats: Array, weight: float, layout: Layout, nodes: Array) -> None:
     """Follow the rounding of each x, to its own last digit, through the basis's products."""
     whole, relative = vector(layout.size), vector(layout.size)
     whole[0] = math.sqrt(weight)
@@ -342,14 +334,10 @@ def fill_noise(column_stats: Array, weight: float, layout: Layout, nodes: Array)
         shift, above = abs(nodes[0, block] * nodes[1, block]), layout.parent[block]
         for level in range(layout.width[block]):
             f, parent = layout.first[block] + level, layout.first[above] + level if above else 0
-            whole[f] = math.sqrt(
-                column_stats[NORM, f - 1] ** 2 + weight * column_stats[MEAN, f - 1] ** 2
-            )
+            whole[f] = math.sqrt(stats[NORM, f - 1] ** 2 + weight * stats[MEAN, f - 1] ** 2)
             own = EPSILON * (shift * whole[parent] + whole[f])
             relative[f] = relative[parent] + (own / whole[f] if whole[f] > 0.0 else 0.0)
-            column_stats[NOISE, f - 1] = (
-                relative[f] * whole[f] + RANK_TOLERANCE * column_stats[NORM, f - 1]
-            )
+            stats[NOISE, f - 1] = relative[f] * whole[f] + RANK_TOLERANCE * stats[NORM, f - 1]
 
 
 @kernel(LAYOUT, STATE, MATRIX, MATRIX_OUT, allocates=False)
@@ -358,7 +346,7 @@ def describe_terms(layout: Layout, state: State, columns: Array, term_columns: A
 
     Unless the basis mixes the terms, their centred columns are those of its functions.
     """
-    units, column_stats, term_stats = state.units, state.column_stats, state.term_stats
+    units, stats, term_stats = state.units, state.column_stats, state.term_stats
     tabulate(layout, state.nodes, units, state.tables)
     set_multiple(term_columns[-1], 1.0, columns[-1])
     for block in range(1, len(layout.first)):
@@ -376,11 +364,11 @@ def describe_terms(layout: Layout, state: State, columns: Array, term_columns: A
             for entry in range(layout.start[block], layout.start[block + 1]):
                 s = layout.first[layout.support[entry]] + level - 1
                 share = state.tables[EXPANSION, entry]
-                term_stats[MEAN, t] += share * (column_stats[MEAN, s] if s >= 0 else 1.0)
+                term_stats[MEAN, t] += share * (stats[MEAN, s] if s >= 0 else 1.0)
                 if layout.mixed and s >= 0 and share != 0.0:
                     add_multiple(term_columns[t], share, columns[s])
-                    parts += abs(share) * column_stats[NORM, s]
-            term_stats[NORM, t] = norm(term_columns[t]) if layout.mixed else column_stats[NORM, t]
+                    parts += abs(share) * stats[NORM, s]
+            term_stats[NORM, t] = norm(term_columns[t]) if layout.mixed else stats[NORM, t]
             if layout.mixed and term_stats[NORM, t] <= RANK_TOLERANCE * parts:
                 term_stats[NORM, t] = 0.0
                 set_multiple(term_columns[t], 0.0, term_columns[t])
@@ -391,7 +379,7 @@ def complete_fits(
     layout: Layout,
     tables: Array,
     columns: Array,
-    column_stats: Array,
+    stats: Array,
     term_stats: Array,
     functions: Array,
     pivots: Indices,
@@ -427,7 +415,7 @@ def complete_fits(
             for j in range(len(rest)):
                 add_multiple(out, rest[j], functions[j + 1])
         if layout.centred:
-            out[0] = y_mean - dot(out[1:], column_stats[MEAN])
+            out[0] = y_mean - dot(out[1:], stats[MEAN])
 
 
 @subroutine()

@@ -173,14 +173,12 @@ def with_spanned_constant(rows: Readable, factor: Factor) -> Factor | None:
 
 
 @kernel(MATRIX, MATRIX, FLOAT, FLOAT, allocates=False)
-def may_span_constant(
-    functions: Array, column_stats: Array, weight: float, relative_error: float
-) -> bool:
+def may_span_constant(functions: Array, stats: Array, weight: float, relative_error: float) -> bool:
     """Whether a constant lies close to the span of the functions. That is too coarse a test to say
     that it lies in it."""
     projected = 0.0
     for function in functions:
-        projected += dot(function[1:], column_stats[TOTAL]) ** 2
+        projected += dot(function[1:], stats[TOTAL]) ** 2
     return projected > weight * (1.0 - _NEARLY_SPANNED - 16.0 * relative_error)
 
 
@@ -232,29 +230,20 @@ def _cholesky_each(
     columns, term_columns, functions, orthonormal_weights = matrices
     for s in range(len(states)):
         state, y = states[s], columns[s, -1]
-        state.n, state.weight, column_stats = (
-            edges[s + 1] - edges[s],
-            grams[s, 0, 0],
-            state.column_stats,
-        )
+        state.n, state.weight, stats = (edges[s + 1] - edges[s], grams[s, 0, 0], state.column_stats)
         for row in range(2):
             set_multiple(state.ranges[row], 1.0, all_ranges[s, row])
         if recentre:
             move_nodes(layout, state.nodes, origins[s])
-        cancelled = _measure_columns(grams[s], origins[s], layout.centred, column_stats)
-        fill_noise(column_stats, state.weight, layout, state.nodes)
-        rank, sound = _cholesky(grams[s], layout.centred, column_stats, columns[s], state.pivots)
+        cancelled = _measure_columns(grams[s], origins[s], layout.centred, stats)
+        fill_noise(stats, state.weight, layout, state.nodes)
+        rank, sound = _cholesky(grams[s], layout.centred, stats, columns[s], state.pivots)
         inflation = orthonormal_functions(
-            columns[s],
-            state.pivots[:rank],
-            column_stats,
-            state.weight,
-            layout.centred,
-            functions[s],
+            columns[s], state.pivots[:rank], stats, state.weight, layout.centred, functions[s]
         )
         state.factor_rank, state.inflation = rank, inflation * cancelled if sound else math.inf
         state.relative_error = EPSILON * state.inflation
-        state.least_rss = max(0.0, column_stats[NORM, -1] ** 2 - dot(y, y))
+        state.least_rss = max(0.0, stats[NORM, -1] ** 2 - dot(y, y))
         describe_terms(layout, state, columns[s], term_columns[s])
         convert_into(layout, state.tables[HIGH], functions[s], orthonormal_weights[s])
 
@@ -265,42 +254,39 @@ def _cholesky_each(
         state.extreme_units, state.irregular = needs_units(all_ranges[s]), rank < len(y)
         if not layout.centred:
             state.irregular |= may_span_constant(
-                functions[s], column_stats, state.weight, state.relative_error
+                functions[s], stats, state.weight, state.relative_error
             )
         flagged |= state.extreme_units or state.ill_conditioned or state.irregular
     return flagged
 
 
 @subroutine()
-def _measure_columns(gram: Array, origin: Array, centred: bool, column_stats: Array) -> float:
+def _measure_columns(gram: Array, origin: Array, centred: bool, stats: Array) -> float:
     """Fill in each column's MEAN, NORM and TOTAL. Returns the greatest factor by which centring
     shrinks a sum of squares, since that costs digits too."""
     cancelled = 1.0
     for t in range(len(gram) - 1):
         total, square = gram[t + 1, 0], gram[t + 1, t + 1]
         offset = total / gram[0, 0] if centred else 0.0
-        column_stats[MEAN, t], column_stats[TOTAL, t] = (
-            origin[t + 1] + offset,
-            0.0 if centred else total,
-        )
-        column_stats[NORM, t] = math.sqrt(max(0.0, square - offset * total))
+        stats[MEAN, t], stats[TOTAL, t] = (origin[t + 1] + offset, 0.0 if centred else total)
+        stats[NORM, t] = math.sqrt(max(0.0, square - offset * total))
         if square > 0.0:
-            cancelled = max(cancelled, square / column_stats[NORM, t] ** 2)
+            cancelled = max(cancelled, square / stats[NORM, t] ** 2)
     return cancelled
 
 
 @kernel(MATRIX, BOOL, MATRIX_OUT, MATRIX_OUT, INTS_OUT)
 def _cholesky(
-    gram: Array, centred: bool, column_stats: Array, columns: Array, pivots: Indices
+    gram: Array, centred: bool, stats: Array, columns: Array, pivots: Indices
 ) -> tuple[int, bool]:
     """Factor the centred columns that are not constant, and y. Returns how many those are, and
     whether they are surely independent."""
     terms, rank = len(pivots), 0
     for t in range(terms):
-        if column_stats[NORM, t] > column_stats[NOISE, t]:
+        if stats[NORM, t] > stats[NOISE, t]:
             pivots[rank], rank = t, rank + 1
         else:
-            column_stats[NORM, t] = 0.0
+            stats[NORM, t] = 0.0
     triangle = matrix(rank + 1, rank + 1)
     for j in range(rank + 1):
         row = gram[(pivots[j] if j < rank else terms) + 1]
@@ -308,36 +294,31 @@ def _cholesky(
         for i in range(min(j + 1, rank)):
             triangle[j, i] = row[pivots[i] + 1] - offset * gram[pivots[i] + 1, 0]
     # y is doubled on the diagonal, so that an exact fit does not stop the factorisation.
-    triangle[rank, rank] = 2.0 * column_stats[NORM, terms] ** 2 + 1e-300
+    triangle[rank, rank] = 2.0 * stats[NORM, terms] ** 2 + 1e-300
     sound = cholesky(triangle)
     for j in range(rank):
         set_multiple(columns[pivots[j], :rank], 1.0, triangle[j])
-        sound = sound and triangle[j, j] > column_stats[NOISE, pivots[j]]
+        sound = sound and triangle[j, j] > stats[NOISE, pivots[j]]
     set_multiple(columns[terms, :rank], 1.0, triangle[rank])
     return rank, sound
 
 
 @kernel(MATRIX, INTS, MATRIX, FLOAT, BOOL, MATRIX_OUT)
 def orthonormal_functions(
-    columns: Array,
-    pivots: Indices,
-    column_stats: Array,
-    weight: float,
-    centred: bool,
-    functions: Array,
+    columns: Array, pivots: Indices, stats: Array, weight: float, centred: bool, functions: Array
 ) -> float:
     """Fill in `Factor.orthonormal` from the inverse of R. Returns the variance inflation."""
     rank = len(pivots)
     inverse, norms = matrix(rank, rank), vector(rank)
     for j in range(rank):
         set_multiple(inverse[j], 1.0, columns[pivots[j]])
-        norms[j] = column_stats[NORM, pivots[j]]
+        norms[j] = stats[NORM, pivots[j]]
     inflation = invert_triangle(inverse, norms)
     functions[0, 0] = 1.0 / math.sqrt(weight) if centred else 0.0
     for j in range(rank):
         for i in range(j + 1):
             functions[j + 1, pivots[i] + 1] = inverse[j, i]
-        functions[j + 1, 0] = -dot(functions[j + 1, 1:], column_stats[MEAN])
+        functions[j + 1, 0] = -dot(functions[j + 1, 1:], stats[MEAN])
     return max(inflation, 1.0)
 
 
@@ -349,18 +330,16 @@ def from_stack(n: int, basis: Basis, summary: Stack, *, triangular: bool = True)
     """
     stack, origin, ranges = summary
     roots = stack[0].copy()
-    columns, column_stats, weight = _centre_stack(
-        stack, origin, basis.design.layout.record, basis.nodes
-    )
+    columns, stats, weight = _centre_stack(stack, origin, basis.design.layout.record, basis.nodes)
     if (triangular and columns.shape[1] >= basis.design.count) or basis.design.layout.mixed:
-        return triangulated(basis, n, weight, ranges, columns, column_stats)
-    factor = Factor.of(basis, n, weight, ranges, columns, column_stats)
+        return triangulated(basis, n, weight, ranges, columns, stats)
+    factor = Factor.of(basis, n, weight, ranges, columns, stats)
     factor.roots = roots
     return factor
 
 
 def triangulated(
-    basis: Basis, n: int, weight: float, ranges: Array, columns: Array, column_stats: Array
+    basis: Basis, n: int, weight: float, ranges: Array, columns: Array, stats: Array
 ) -> Factor:
     """Make a factor by a QR factorisation that detects the rank. It destroys the centred
     columns."""
@@ -369,14 +348,14 @@ def triangulated(
     for span in spans(count, 1 + STEP_CELLS // (columns.size + 1)):
         checkpoint()
         rank = rank_detecting_qr(
-            columns, column_stats[NORM], column_stats[NOISE], pivots, rank, span.start, span.stop
+            columns, stats[NORM], stats[NOISE], pivots, rank, span.start, span.stop
         )
     rest, pivots = columns[-1, rank:], pivots[:rank]
     columns = np.ascontiguousarray(columns[:, :rank])
-    factor = Factor.of(basis, n, weight, ranges, columns, column_stats)
+    factor = Factor.of(basis, n, weight, ranges, columns, stats)
     functions = np.zeros((rank + 1, count + 1))
     factor.inflation = orthonormal_functions(
-        columns, pivots, column_stats, weight, basis.centred, functions
+        columns, pivots, stats, weight, basis.centred, functions
     )
     factor.route, factor.pivots, factor.orthonormal = "qr", pivots, functions
     factor.least_rss = float(rest @ rest)
@@ -390,7 +369,7 @@ def _centre_stack(
     """Project out the constant. Returns the columns, which take the memory of `stack`, their
     statistics and the total weight."""
     terms, rows = len(stack) - 2, stack.shape[1]
-    constant, reflector, column_stats = stack[0].copy(), stack[0].copy(), matrix(4, terms + 1)
+    constant, reflector, stats = stack[0].copy(), stack[0].copy(), matrix(4, terms + 1)
     beta, pivot = make_reflector(reflector)
     first = 1 if layout.centred else 0
     columns = stack.reshape(-1)[: (terms + 1) * (rows - first)].reshape(terms + 1, rows - first)
@@ -400,17 +379,17 @@ def _centre_stack(
             prefetch(values, rows + ahead)
         if layout.centred:
             reflect(values, beta, reflector)
-            column_stats[MEAN, t] = origin[t + 1] + values[0] / pivot
+            stats[MEAN, t] = origin[t + 1] + values[0] / pivot
         else:
-            column_stats[TOTAL, t] = dot(values, constant)
+            stats[TOTAL, t] = dot(values, constant)
         set_multiple(columns[t], 1.0, values[first:])
-        column_stats[NORM, t] = norm(columns[t])
-    fill_noise(column_stats, pivot * pivot, layout, nodes)
+        stats[NORM, t] = norm(columns[t])
+    fill_noise(stats, pivot * pivot, layout, nodes)
     for t in range(terms):
-        if not column_stats[NORM, t] > column_stats[NOISE, t]:
-            column_stats[NORM, t] = 0.0
+        if not stats[NORM, t] > stats[NOISE, t]:
+            stats[NORM, t] = 0.0
             set_multiple(columns[t], 0.0, columns[t])
-    return columns, column_stats, pivot * pivot
+    return columns, stats, pivot * pivot
 
 
 def ranked(factor: Factor) -> Factor:
@@ -428,10 +407,8 @@ def ranked(factor: Factor) -> Factor:
     except np.linalg.LinAlgError:
         inflation = math.inf
     if not inflation <= SAFE_INFLATION:
-        columns, column_stats = factor.columns.copy(), factor.column_stats
-        return triangulated(
-            factor.basis, factor.n, factor.weight, factor.ranges, columns, column_stats
-        )
+        columns, stats = factor.columns.copy(), factor.column_stats
+        return triangulated(factor.basis, factor.n, factor.weight, factor.ranges, columns, stats)
     inverse = multiply(inverse.T, inverse)
     functions = np.zeros((factor.rank + 1, factor.count + 1))
     slopes = multiply(inverse, factor.columns[:-1].T, functions[1:, 1:])

@@ -139,16 +139,14 @@ def _merge_gradients(a: Array, b: Array) -> Array:
 
 
 @kernel(MATRIX, MATRIX, MATRIX, VECTOR_OUT, allocates=False)
-def _first_solution(
-    columns: Array, functions: Array, column_stats: Array, coefficients: Array
-) -> float:
+def _first_solution(columns: Array, functions: Array, stats: Array, coefficients: Array) -> float:
     """Solve from the factor alone. Returns the sum of squares that its RSS was subtracted from."""
-    coefficients[0], y = column_stats[MEAN, -1], columns[-1]
+    coefficients[0], y = stats[MEAN, -1], columns[-1]
     for j in range(len(y)):
         add_multiple(coefficients, y[j], functions[j + 1])
-    cancelled: float = column_stats[NORM, -1] ** 2
+    cancelled: float = stats[NORM, -1] ** 2
     for t in range(len(columns) - 1):
-        cancelled += (coefficients[t + 1] * column_stats[NORM, t]) ** 2
+        cancelled += (coefficients[t + 1] * stats[NORM, t]) ** 2
     return cancelled
 
 

@@ -123,11 +123,9 @@ class PenalisedPlan:
             return
         choice = _choose(spec, rows, ready_for_paths(rows, problem), self.limits)
         self._fit_alone(position, chunk, problem, *choice.penalties, fits)
-        unit, (mse, std_error, _), extras = (
-            problem.factor.basis.y_unit,
-            choice.scores,
-            fits.extras[position],
-        )
+        unit = problem.factor.basis.y_unit
+        mse, std_error, _ = choice.scores
+        extras = fits.extras[position]
         extras["validation_mse"] = mse.item(choice.best) / unit / unit
         extras["validation_std_error"] = std_error.item(choice.best) / unit / unit
         fits.warnings[position] += choice.warnings
@@ -194,8 +192,7 @@ class PenalisedPlan:
 
 
 def ready_for_paths(rows: Rows, problem: PenalisedProblem) -> PenalisedProblem:
-    """Find the rank and the least RSS, which grids and held-out errors use, unless that is
-    costly."""
+    """Find the rank, unless it is costly, and the least RSS. Grids and held-out errors use both."""
     problem = problem if is_large(problem.factor) else problem.ranked()
     refine_close_fits(Series.of(problem.factor.basis.design, rows), Factors.of(problem.factor))
     return problem

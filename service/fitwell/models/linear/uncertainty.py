@@ -114,10 +114,10 @@ def tested_effects(span: Span, covariance: Array | None, spanning: Factor | None
     """
     effects, covariance = span.effects, None if covariance is None else covariance[:, 1:, 1:]
     if spanning is not None:
-        functions, column_stats = span.orthonormal[0], spanning.column_stats
+        functions, stats = span.orthonormal[0], spanning.column_stats
         # They may no longer span it without the terms that rest on a bound.
-        if may_span_constant(functions, column_stats, spanning.weight, spanning.relative_error):
-            tested = linalg.null_space([functions[1:, 1:] @ column_stats[TOTAL, :-1]])
+        if may_span_constant(functions, stats, spanning.weight, spanning.relative_error):
+            tested = linalg.null_space([functions[1:, 1:] @ stats[TOTAL, :-1]])
             effects = effects @ tested
             covariance = None if covariance is None else tested.T @ covariance @ tested
     return effects if covariance is None else whitened(effects, covariance)

@@ -240,3 +240,11 @@ def test_an_option_that_could_not_take_effect_is_refused(kind, options, field):
     with pytest.raises(fitwell.FitwellError) as refusal:
         fitwell.fit(kind, x=x, y=y, **options)
     assert (refusal.value.code, refusal.value.field) == ("invalid_request", field)
+
+
+@pytest.mark.parametrize("kind", ["ridge", "lasso"])
+def test_a_chosen_penalty_leaves_nearly_exact_data_as_close_as_least_squares(kind):
+    x, noise, _ = regression(50, 3)
+    y = x @ [1.0, 2.0, 3.0] + 1e-10 * noise
+    least = np.linalg.lstsq(np.c_[x, np.ones(50)], y)[1].item()
+    assert fit(kind, x, y)["rss"] < 1.2 * least

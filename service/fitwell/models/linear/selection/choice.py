@@ -48,7 +48,7 @@ DEFAULT_FOLDS = 5
 # A bounded fit is made again for each row left out, so on more rows it takes folds instead.
 MOST_REFITS = 200
 # Errors within this share of the least, or this share of the variance of y, tie with it.
-_TIED, _EXACT = 1e-12, 1e-28
+_TIED, _TIED_AT_ZERO = 1e-12, 1e-28
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ class Validator:
         def simplest_within(bound: float) -> int:
             return int(np.where(errors <= bound, complexity, np.inf).argmin())
 
-        bound = scores.mse[least] * (1.0 + _TIED) + _EXACT * factor.y_norm**2 / factor.weight
+        bound = scores.mse[least] * (1.0 + _TIED) + _TIED_AT_ZERO * factor.y_norm**2 / factor.weight
         tied = simplest_within(bound)
         if self.rule == "one-std-error" and np.isfinite(scores.std_error[least]):
             return tied, simplest_within(bound + scores.std_error[least])

@@ -249,10 +249,8 @@ def _ranked_by_steps(problem: PenalisedProblem, steps: list[SweepStep]) -> Indic
     effect."""
     steps = sorted(steps, key=lambda step: -step["value"])
     factor = problem.factor
-    effects: Array = np.array(
-        [factor.from_data_units(np.asarray(step["weights"])) for step in steps]
-    )
-    effects = abs(effects) * factor.term_norms
+    weights = np.array([step["weights"] for step in steps])
+    effects = abs(np.ldexp(weights, factor.exponents[1:])) * factor.term_norms
     first = np.where(effects.any(axis=0), (effects > 0.0).argmax(axis=0), len(steps))
     sizes = effects[np.minimum(first, len(steps) - 1), np.arange(factor.count)]
     return np.lexsort((-sizes, first))
