@@ -75,8 +75,8 @@ from fitwell.runtime.threads import parallel_map, spans
 # summaries in memory together.
 _PIECE, _WAVE = 300_000, 32
 
-# Refits may make a pass this many times as costly as it would be without them.
-_REFITTING = 4
+# Refits may make a pass this many times as costly, and most fits take fewer passes than the second.
+_REFITTING, _USUAL_PASSES = 4, 16
 
 # Groups are refitted if they promise more than this share of what the shared step did.
 _SLACK = 0.1
@@ -200,13 +200,14 @@ class GroupedRun:
 
     def solve(self, shared: Problem, start: Array) -> Solution:
         """The shared parameters' solution from a start. A quick one takes one kernel call."""
-        if self._passes:
+        if self._passes >= _USUAL_PASSES:
             checkpoint()
-            out = new_solutions(1, len(shared.free), len(start), self.groups.x.shape[1])
+            starts, features = self.values.copy(), self.groups.x.shape[1]
+            out = new_solutions(1, len(shared.free), len(start), features)
             _solve(flattened(shared), self.flat, start, self._passes, (*out,))
             if (solution := out.of(0)).stop != Stop.RUNNING:
                 return solution
-            start = solution.values
+            self.values[:], self.estimates.costs[:] = starts, math.inf
         return self.finish(shared, begun(shared, start, self.groups.x.shape[1]))
 
     def finish(self, shared: Problem, state: State) -> Solution:
@@ -279,9 +280,8 @@ class JointCovariance(NamedTuple):
 
     def keeping(self, kept: Indices, problem: Problem, layout: Layout) -> Solutions:
         """For each row of `kept`, the solution of the `problem` that keeps those groups."""
-        out = new_solutions(
-            len(kept), len(problem.free), len(problem.lower), self.own.x_range.shape[2]
-        )
+        features = self.own.x_range.shape[2]
+        out = new_solutions(len(kept), len(problem.free), len(problem.lower), features)
         shared, own = (*self.shared,), (*self.own,)
         _join(shared, self.responses, own, kept, problem.free, layout.columns, (*out,))
         return out

@@ -477,6 +477,23 @@ def test_counts_that_scatter_too_much_are_a_poor_fit():
         assert [code for code in codes(result) if code != "sharing_rejected"] == expected
 
 
+def test_a_shared_background_of_no_counts_has_no_standard_error():
+    x, random = np.linspace(0, 40, 60), np.random.default_rng(0)
+    tables = [(x, random.poisson(height * np.exp(-x / 3))) for height in (50, 80)]
+    result = fit_all("a*exp(-x/t) + b", tables, ["b"], noise="poisson")
+    assert (codes(result), result["std_errors"]) == (["at_bound"], {"b": None})
+    for own in result["series"]:
+        assert [name for name, error in own["std_errors"].items() if error is None] == ["b"]
+
+
+def test_max_iterations_counts_every_step():
+    tables, _ = family(DECAY, "b", count=30, n=60)
+    result = fit_all(
+        DECAY.formula, tables, ["b"], initial=DECAY.start | {"b": 20}, max_iterations=3
+    )
+    assert (result["iterations"], codes(result)) == (3, ["not_converged"])
+
+
 def test_a_start_that_had_a_minimum_of_its_own_is_reported():
     x, random = np.linspace(0, 10, 80), np.random.default_rng(0)
     tables = [(x, a * np.sin(3 * x) + random.normal(0, 0.1, 80)) for a in (1, 2)]

@@ -18,6 +18,7 @@ from fitwell.models.curves import labels
 from fitwell.models.curves.counts import count_sums
 from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts
 from fitwell.models.curves.problem import CurvePlan, listed, may_search
+from fitwell.models.curves.readings import lifted, touches_zero
 from fitwell.models.curves.results import AbandonedMinimum, CurveFits, Derived
 from fitwell.models.curves.search.canonical import differ
 from fitwell.models.curves.shared.intervals import (
@@ -133,10 +134,9 @@ def fit_global(
     except Interrupted as interrupted:
         if search.best:
             interrupted.best = _best_point(problem, search.best.shared)
-        elif isinstance(interrupted, Unfinished) and interrupted.solution.rows == len(
-            problem.groups.y
-        ):
-            interrupted.best = _best_point(problem, interrupted.solution)
+        elif isinstance(interrupted, Unfinished):
+            is_of_all = interrupted.solution.rows == problem.chunk.rows.n
+            interrupted.best = _best_point(problem, interrupted.solution) if is_of_all else None
         raise
     return _response(intervals.solution, whole, series)
 
@@ -186,8 +186,11 @@ def _whole_fit(
         warnings.append({"code": "not_converged", "message": _unsettled(solution)})
     if shared.rank < len(problem.shared) or shared.singular:
         warnings += doubts(plan.problem, plan.spec, shared)
+    if shared.floored and (lift := _lift_to_zero(solution)):
+        fits.estimates[0, lift[0], :2] = lift[1], math.nan
+        warnings.append(touches_zero(plan.problem.names[lift[0]]))
     warnings += warnings_of(plan, fits, 0, flags)
-    if solution.sharing_test[1] < POOR_FIT:
+    if shared.converged and solution.sharing_test[1] < POOR_FIT:
         message = (
             f"The series fit far better alone than with one {listed(plan.problem.free_names)}: see "
             "`sharing_test`. The intervals assume that sharing is right, so they are too narrow. "
@@ -225,6 +228,29 @@ def _measure(plan: CurvePlan, solution: GlobalSolution, fits: CurveFits) -> int:
     flags = measure(plan, fits, counts, size)[1]
     fits.statistics["r2"] = 1.0 - pooled.rss / pooled.tss if pooled.tss else math.nan
     return int(flags[0])
+
+
+def _lift_to_zero(solution: GlobalSolution) -> tuple[int, float] | None:
+    """If curves of counts press on 0 through a shared parameter: its index, and its value at 0.
+
+    The series that share it get that value too, and do not blame one of their own parameters.
+    """
+    problem, lifts = solution.problem, []
+    for (_, at, chunk), fits in solution.parts:
+        single, is_floored = (
+            problem.plans.get(at.item(0), problem.plan).problem,
+            fits.solutions.numbers["floored"],
+        )
+        for k in is_floored.nonzero()[0].tolist():
+            lift = lifted(single, chunk.series(k), fits.solutions.values[k])
+            is_floored[k] = lift is not None and lift[0] in problem.local
+            lifts += [lift] if lift and not is_floored[k] else []
+    if not lifts:
+        return None
+    j, value = max(lifts, key=lambda lift: abs(lift[1] - solution.shared.values[lift[0]]))
+    for (_, at, _), fits in solution.parts:
+        fits.estimates[problem.groups.held[at, j] == 0, j, :2] = value, math.nan
+    return j, value
 
 
 def _alternatives(solution: GlobalSolution, sampled: Indices) -> list[list[float]]:

@@ -92,10 +92,9 @@ def quantities_across(problem: GlobalProblem, ids: Sequence[str | int]) -> dict[
     places = {name: (-1, j) for j, name in enumerate(single.names)}
     repeated = set()
     for g, series in enumerate(ids):
-        if any(f"[{series}]" in text for text in texts.values()):
-            own = {f"{name}[{series}]": (g, j) for j, name in enumerate(single.names)}
-            repeated |= own.keys() & places.keys()
-            places |= own
+        own = {f"{name}[{series}]": (g, j) for j, name in enumerate(single.names)}
+        repeated |= own.keys() & places.keys()
+        places |= own
     found = {}
     for name, text in texts.items():
         pointer = pointer_to("derived", name)

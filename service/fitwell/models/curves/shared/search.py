@@ -64,7 +64,8 @@ class GlobalSearch:
         """The solution from a full `initial`."""
         self.is_searched = False
         """Whether the best solution came from a search."""
-        self._has_searched = False  # a sampled series has a better minimum than it was started in
+        # The start is also in doubt once a sampled series finds a better minimum by itself.
+        self._is_in_doubt = problem.spec.search == "always"
         self._refusals: list[FitwellError] = []
 
     def solve(self) -> GlobalSolution:
@@ -108,7 +109,7 @@ class GlobalSearch:
             if not self.best.shared.singular:  # or each series would only diverge further
                 starts = self.best.values
         alone = alone or self._fit_sample(starts)
-        if self.best is None or self._has_searched or self.best.is_doubtful:
+        if self.best is None or self._is_in_doubt or self.best.is_doubtful:
             for values in self._candidates(problem, alone):
                 self._descend(problem, values)
         return self._relabel()
@@ -137,12 +138,8 @@ class GlobalSearch:
         """The best solution under its canonical labels, where the sharing allows them."""
         best = self.best
         assert best is not None
-        problem, plan, single, values = (
-            best.problem,
-            best.problem.plan,
-            best.problem.plan.problem,
-            best.values.copy(),
-        )
+        problem, plan, values = best.problem, best.problem.plan, best.values.copy()
+        single = plan.problem
         wrap_angles(values, single.symmetries.periods, problem.starts, single.lower, single.upper)
         if swapped := labels.usual_labels(plan, best.own.numbers, values):
             which, twins = swapped
@@ -150,9 +147,8 @@ class GlobalSearch:
                 values[which] = twins
         if best.shared.converged and (values != best.values).any():
             refit = GlobalSolution(problem, values)
-            if refit.shared.converged and not labels.usual_labels(
-                plan, refit.own.numbers, refit.values
-            ):
+            is_swapped = labels.usual_labels(plan, refit.own.numbers, refit.values)
+            if refit.shared.converged and not is_swapped:
                 self.best = best = refit
         return best
 
@@ -165,7 +161,7 @@ class GlobalSearch:
             minimize(plan, chunk, starts[positions], fits)
             find_best(plan, chunk, starts[positions], fits)
             alone.numbers[at], alone.values[at] = fits.solutions[:2]
-            self._has_searched |= bool(fits.searched.any())
+            self._is_in_doubt |= bool(fits.searched.any())
             for k, error in fits.errors.items():
                 alone.numbers["stop"][at[k]] = Stop.NOT_FINITE
                 self._refusals.append(problem.locate(error, positions.item(k)))
@@ -207,10 +203,9 @@ def _exchanged(
     candidates = [(values, separate) for values in twins]
     for one, other in separated(single.formula, single.free).like_components:
         starts = separate.copy()
-        starts[:, one + other] = separate[:, other + one].clip(
-            single.lower[one + other], single.upper[one + other]
-        )
-        starts = problem.with_shared(starts, starts, sampled)
+        starts[:, one + other] = separate[:, other + one]
+        starts = starts.clip(single.lower, single.upper)
+        starts = problem.with_shared(starts, starts, sampled)  # to restore what each series fixes
         own = fit_each(problem.grouped.whole, groups, starts, separate, guarded=True)[0]
         candidates.append((np.median(own, axis=0), own))
     return candidates
@@ -225,12 +220,8 @@ def _at_scale_of(alone: Solutions, objective: Objective) -> Objective:
     if objective.loss == Loss.SQUARED or objective.loss_scale:
         return objective
     usable = (numbers["stop"] < _UNCONVERGED) & (numbers["rows"] > numbers["rank"] + 1)
-    scales = numbers["loss_scale"][usable]
-    return (
-        objective._replace(loss_scale=float(np.quantile(scales, 0.25)))
-        if len(scales)
-        else objective
-    )
+    scale = np.quantile(numbers["loss_scale"][usable], 0.25) if usable.any() else 0.0
+    return objective._replace(loss_scale=float(scale))
 
 
 def _pooled_fit(problem: GlobalProblem) -> list[Array]:

@@ -72,9 +72,11 @@ _NO_VARIANCE = 1e-8
 # An own parameter is undetermined if it follows an undetermined shared one by this relative amount.
 _FOLLOWS = 1e-6
 
+# These options of a request are for the shared parameters, and not for a series alone.
+_WITHOUT_LIMITS = {"max_iterations": None, "tolerance": None}
+
 _EVERY, _UNIDENTIFIABLE = slice(None), Status.UNIDENTIFIABLE.value
 _NO_SERIES = np.empty(0, np.int64)
-_STALLS = Stop.MAX_ITERATIONS.value, Stop.STALLED.value
 
 
 class Part(NamedTuple):
@@ -154,17 +156,14 @@ class GlobalProblem:
         _refuse_options(spec)
         self.spec, self.limits, self.locate, count = spec, limits, locate, len(chunk)
         derived = {name: text for name, text in spec.derived.items() if "[" not in text}
-        own = spec.model_copy(
-            update={"max_iterations": None, "tolerance": None, "derived": derived}
-        )
+        own = spec.model_copy(update=_WITHOUT_LIMITS | {"derived": derived})
         self.plan = plan = plan_curves(own, chunk.rows, limits)
         """That of one series alone."""
         single, everyone = problem_for(spec, chunk.rows, limits), np.arange(count)
         self.sharing = sharing = _sharing(single, tuple(shared))
         self.shared, self.local, self.grouped = sharing.shared, sharing.local, sharing.grouped
-        self.keeps_covariance = (
-            len(single.free) <= ALWAYS_COVARIANCE or "covariance" in spec.include
-        )
+        is_small = len(single.free) <= ALWAYS_COVARIANCE
+        self.keeps_covariance = is_small or "covariance" in spec.include
         self._reserve(count)
         self.sent, self.chunk = chunk, self._checked(plan.prepared, everyone, chunk)
         """The second has the weights that `x` gives."""
@@ -230,9 +229,8 @@ class GlobalProblem:
         shared, local, whole = (core._replace(objective=objective) for core in self.grouped)
         if options and not options.max_iterations:
             local = local._replace(options=options)
-        other.grouped = GroupedProblem(
-            shared._replace(options=options or shared.options), local, whole
-        )
+        shared = shared._replace(options=options or shared.options)
+        other.grouped = GroupedProblem(shared, local, whole)
         return other
 
     def run_from(self, starts: Array) -> GroupedRun:
@@ -280,13 +278,11 @@ class GlobalProblem:
             fits = SeriesFits(plan, chunk, self.plan.estimands.derived)
             minimize(plan, chunk, starts, fits)
             # A series that gets nowhere, such as an inactive compound, must not fail the others.
-            stops = fits.solutions.numbers["stop"].tolist() if local.options.max_iterations else []
-            for k, stop in enumerate(stops if max(stops, default=0) >= _STALLS[0] else ()):
-                if stop in _STALLS:
-                    finish = LocalFits(problem, chunk.series(k)).finish
-                    fits.keep(
-                        k, singular_minimum(problem.core, finish, starts[k], fits.solution(k))
-                    )
+            stops = fits.solutions.numbers["stop"]
+            is_stuck = (stops == Stop.MAX_ITERATIONS.value) | (stops == Stop.STALLED.value)
+            for k in is_stuck.nonzero()[0].tolist() if local.options.max_iterations else ():
+                finish = LocalFits(problem, chunk.series(k)).finish
+                fits.keep(k, singular_minimum(problem.core, finish, starts[k], fits.solution(k)))
             return Part(plan, positions, chunk), fits
 
         return parallel_map(fit, self.parts)
@@ -305,8 +301,8 @@ class GlobalSolution:
     def __init__(self, problem: GlobalProblem, starts: Array) -> None:
         self.problem, core, start = problem, problem.grouped.shared, problem.median_of(starts)
         self.run = problem.run_from(problem.with_shared(starts, start))
-        self.smoothed = self
-        """The solution whose covariance stands for this one's, as under a tiny `loss_scale`."""
+        self.smoothed: GlobalSolution | None = None
+        """Under a tiny `loss_scale`: the same at a wider one, which gives its covariance."""
         self._end_at(shared := self.run.solve(core, start))
         self.on_edges = self._series_on_edges() if problem.sharing.has_tied_edges else _NO_SERIES
         """The series whose own parameters rest on an edge of the domain, tied to other ones."""
@@ -327,10 +323,8 @@ class GlobalSolution:
             vars(self).pop(stale, None)
 
     def _series_on_edges(self) -> Indices:
-        local, own = self.problem.grouped.local, self.own
-        is_within = (
-            (local.lower < own.values) & (own.values < local.upper)
-        ) > self.problem.groups.held
+        local, own, is_fitted = self.problem.grouped.local, self.own, self.problem.groups.held == 0
+        is_within = is_fitted & (local.lower < own.values) & (own.values < local.upper)
         is_on_edge = is_within[:, local.free] & (own.statuses == Status.AT_BOUND.value)
         return np.flatnonzero(is_on_edge.any(axis=1) & (self.shared.stop != Stop.NOT_FINITE))
 
@@ -387,8 +381,8 @@ class GlobalSolution:
         return self.shared._replace(**totals)
 
     def covariance(self) -> JointCovariance:
-        problem, shared, own = self.problem, self.shared, self.smoothed.own
-        responses = self.smoothed.run.estimates.responses[0]
+        problem, shared, source = self.problem, self.shared, self.smoothed or self
+        own, responses = source.own, source.run.estimates.responses[0]
         for j in (shared.statuses == _UNIDENTIFIABLE).nonzero()[0]:
             with np.errstate(all="ignore"):
                 change = np.abs(responses[:, j] * shared.values[problem.shared[j]])
@@ -422,9 +416,7 @@ class GlobalSolution:
         """Sharing that the series reject may have been fitted in a wrong minimum."""
         shared = self.shared
         is_open = not shared.converged or shared.nullity > 0 or shared.singular
-        return (
-            is_open or self.problem.spec.search == "always" or not self.sharing_test[1] > POOR_FIT
-        )
+        return is_open or not self.sharing_test[1] > POOR_FIT
 
 
 @np.errstate(all="ignore")
