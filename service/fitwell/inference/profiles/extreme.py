@@ -37,7 +37,7 @@ from fitwell.optimize.records import Records, dtype_of
 from fitwell.optimize.state import SUMMARY, TRIAL, WEIGHTING, Summary, Trial, new_summary
 
 # A point counts as inside up to this Δχ², since a step to the boundary lands on either side of it.
-INSIDE = 1.002
+_INSIDE = 1.002
 
 # The last step is taken on trust if it is under the first of these shares of the limit's distance,
 # and moving the other parameters promises less than the second. The linear limit stands if it is
@@ -111,11 +111,11 @@ class Profile:
     idle_steps: int  # in a row, that gained next to nothing
 
     # Where the profile last changed, to tell when it has levelled off.
-    first_profiled: float
+    first_profiled: float  # at the start
     mark_level: float
     mark_profiled: float
-    mark_amplitude: float
-    effect: float
+    mark_amplitude: float  # the least since then
+    effect: float  # the level, over its change that would move the curve by the threshold's root
 
     # These last from one limit to the next, or serve `solve`.
     minimum: float  # the cost
@@ -150,7 +150,7 @@ class Coordinate:
     reach: float  # the radius as a distance
     step: float  # as a share of that
     is_held: bool  # at that step, as by a bound
-    blame: float  # its part in the step from the last point inside
+    use: float  # the share of its radius that the step from the last point inside took
     size: float  # its magnitude at that point
     norm: float  # the length of its column of J there, in roots of the threshold
     greatest_norm: float
@@ -179,7 +179,7 @@ class Profiler(NamedTuple):
     directions: Array
     """F, where FᵀF is the covariance at the minimum."""
     points: Array
-    """For each limit of a parameter, the farthest point inside so far. See `solve` for the rest."""
+    """For each limit of a parameter the farthest point inside, then a centre and the lowest."""
     estimates: Array
     unfinished: Indices
     """For each limit, whether it is only a guess."""
@@ -257,17 +257,17 @@ def judge(work: Profiler, level: float, delta: float) -> bool:
             return False
     if p.phase == Phase.START and not delta < math.inf:
         p.phase, p.limit, p.is_rough = Phase.DONE, p.origin, True
-    elif p.phase == Phase.START or (delta <= INSIDE and level > p.level):
+    elif p.phase == Phase.START or (delta <= _INSIDE and level > p.level):
         _move_to_trial(work, level, delta)
         _step_on(work)
-        return delta <= INSIDE
+        return delta <= _INSIDE
     elif not _correct(work, level, delta):
         if p.phase == Phase.APPROACH:
             p.phase = Phase.LOST
         elif p.phase == Phase.LEAP:
             p.phase, p.limit = Phase.DONE, 0.0
         else:
-            _retreat(work, level, delta)
+            _retreat(work, delta)
     return False
 
 
@@ -339,7 +339,7 @@ def _step_on(work: Profiler) -> None:
     elif _has_converged(p, p.level, forecast):
         return
     elif not _has_levelled_off(work):
-        is_blocked = p.delta <= INSIDE and not forecast.change > 1e-9 * span(p, p.level)
+        is_blocked = p.delta <= _INSIDE and not forecast.change > 1e-9 * span(p, p.level)
         if p.idle_steps < 3 and not is_blocked:
             p.phase = Phase.STEP
             _take_step(work, work.point, 1.0)
@@ -383,28 +383,19 @@ def _correct(work: Profiler, level: float, delta: float) -> bool:
 
 
 @subroutine()
-def _retreat(work: Profiler, level: float, delta: float) -> None:
+def _retreat(work: Profiler, delta: float) -> None:
     """After a step that failed: try a shorter one, or end the search if that would gain nothing."""
-    p, gradient, culprit = work.profile[0], work.factor[-1], work.coordinates[0]
+    p, culprit, forecast = work.profile[0], work.coordinates[0], _plan_from_point(work)
     p.failures, p.is_undefined = p.failures + 1, math.isnan(delta)
-    is_g_to_blame = math.isnan(level) or (delta <= INSIDE and not p.corrections)
-    forecast = _plan_from_point(work)
-    for k in range(len(work.coordinates)):
-        c = work.coordinates[k]
-        if c.is_held and 0.0 < abs(c.step) < 1.0 and c.lower < 0.0 < c.upper and not c.is_linear:
-            c.radius, c.blame = c.radius * abs(c.step), 1.0
-        if is_g_to_blame and p.column < 0:
-            c.blame = abs(gradient[k] * c.step * c.reach)
-        culprit = c if c.blame > culprit.blame else culprit
-    wanted = 0.4 * abs(culprit.step * culprit.reach)
+    for c in work.coordinates:
+        culprit = c if c.use > culprit.use else culprit
+    wanted = 0.4 * culprit.use * culprit.reach
     for _ in range(20):
         _scale_radii(work, 0.3)
-        forecast = _plan(work, work.point, work.factor, gradient, p.delta, 1.0, math.inf)
-        if not abs(culprit.step * culprit.reach) > wanted:
+        forecast = _plan_from_point(work)
+        if not culprit.use * culprit.reach > wanted:
             break
-    for c in work.coordinates:
-        c.blame = abs(c.step)
-    share = 0.5 ** max(p.failures - 2, 0)  # in case the wrong parameter has the blame
+    share = 0.5 ** max(p.failures - 2, 0)  # in case another parameter was at fault
     if share * forecast.change > _NEGLIGIBLE * span(p, p.level) * (1.0 if p.failures > 1 else 0.01):
         return _take_step(work, work.point, share)
     p.phase, p.limit, is_short = Phase.DONE, p.level, p.profiled < 0.9 and not p.idle_steps
@@ -486,12 +477,12 @@ def amplitude(work: Profiler) -> float:
 
 @subroutine()
 def _scale_radii(work: Profiler, factor: float) -> None:
-    """Scale the radius that has the most blame by this factor, and the others by less."""
+    """Scale the radius that was used most by this factor, and the others by less."""
     most = 0.0
     for c in work.coordinates:
-        most = max(most, c.blame)
+        most = max(most, c.use)
     for c in work.coordinates:
-        c.radius *= 1.0 + (factor - 1.0) * c.blame / most if most else 1.0
+        c.radius *= 1.0 + (factor - 1.0) * c.use / most if most else 1.0
 
 
 @subroutine()
@@ -509,7 +500,7 @@ def _plan_from_point(work: Profiler) -> _Forecast:
     p.corrections, p.excess = 0, math.inf
     forecast = _plan(work, work.point, work.factor, work.factor[-1], p.delta, 1.0, math.inf)
     for c in work.coordinates:
-        c.blame = abs(c.step)
+        c.use = abs(c.step)
     return forecast
 
 

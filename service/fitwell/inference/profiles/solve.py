@@ -14,7 +14,7 @@ one, on another branch of its profile, is searched for again from there.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,9 +55,6 @@ from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solut
 from fitwell.optimize.solve import piece_of, solve, summary_at
 from fitwell.optimize.state import Status, Stop, Summary, Trial
 from fitwell.runtime.deadline import SLICE, checkpoint, if_time_allows
-
-# The summary of all the rows at a trial, whose weighting is frozen.
-Summarize: TypeAlias = Callable[[Trial], Summary]
 
 # The work of all the profiles of a fit, in rough nanoseconds, and the passes that any fit gets.
 _BUDGET, _LEAST_BUDGET = 2_000_000_000, 100
@@ -125,7 +122,7 @@ def linear_intervals(solution: Solution, threshold: Threshold, quantities: Quant
 
 def profile(
     problem: Problem,
-    rows: Rows | Summarize,
+    rows: Rows | Callable[[Trial], Summary],
     solution: Solution,
     threshold: Threshold,
     quantities: Quantities,
@@ -137,60 +134,57 @@ def profile(
     Limits that the deadline or the budget leaves no room for are linear, and `unfinished`.
     """
     linear = linear_intervals(solution, threshold, quantities)
+    is_linear = partial(_is_linear, problem, solution, threshold, quantities, linear.estimates)
     if not has_region(solution, threshold.rise):
         return linear
-    is_linear = sample is not None and if_time_allows(
-        partial(_is_linear, problem, sample, solution, threshold, quantities, linear.estimates)
-    )
+    if sample is not None and if_time_allows(partial(is_linear, sample)):
+        return linear
     work = work or pass_work(problem, solution.rows)
     profiler = new_profiler(quantities, len(solution.values), solution.x_range.shape[1])
 
-    def proceed() -> bool:
-        checkpoint()
-        if isinstance(rows, Data) and rows.n <= piece_of(problem):
-            columns = rows.x, rows.y, or_empty(rows.weights)
-            return _proceed(problem, profiler, *columns, SLICE // work + 1)
-        trial = profiler.trial
-        summary = rows(trial) if callable(rows) else summary_at(problem, rows, trial)
-        profiler.summary.sums[0], profiler.summary.factor[:] = summary.sums[0], summary.factor
-        return advance_profile(profiler)
-
     def finish() -> bool:
-        while proceed():
-            pass
+        running, trial = True, profiler.trial
+        while running:
+            checkpoint()
+            if isinstance(rows, Data) and rows.n <= piece_of(problem):
+                columns = rows.x, rows.y, or_empty(rows.weights)
+                running = _proceed(problem, profiler, *columns, SLICE // work + 1)
+            else:
+                sums, factor, _ = (
+                    rows(trial) if callable(rows) else summary_at(problem, rows, trial)
+                )
+                profiler.summary.sums[0], profiler.summary.factor[:] = sums[0], factor
+                running = advance_profile(profiler)
         return True
 
-    passes = 0 if is_linear else passes_for(quantities, work)
-    start = problem, _alone(solution), 0, np.array(threshold), passes, linear.estimates
-    if begin_profile(*start, profiler) and not if_time_allows(finish):
+    start = _alone(solution), 0, np.array(threshold), passes_for(quantities, work), linear.estimates
+    if begin_profile(problem, *start, profiler) and not if_time_allows(finish):
         abandon_profile(profiler)
-    lowest = profiler.points[_LOWEST]
-    return Intervals(
-        profiler.estimates,
-        linear.unfinished if is_linear else profiler.unfinished.reshape(-1, 2).any(axis=1),
-        None if np.isnan(lowest).any() else lowest,
-        bool(profiler.profile["met_edge"][0]),
-    )
+    unfinished, lowest = profiler.unfinished.reshape(-1, 2).any(axis=1), profiler.points[_LOWEST]
+    found = None if np.isnan(lowest).any() else lowest
+    return Intervals(profiler.estimates, unfinished, found, bool(profiler.profile["met_edge"][0]))
 
 
 def _alone(solution: Solution) -> Solutions:
-    solutions = new_solutions(
-        1, len(solution.statuses), len(solution.values), solution.x_range.shape[1]
-    )
+    sizes = len(solution.statuses), len(solution.values), solution.x_range.shape[1]
+    solutions = new_solutions(1, *sizes)
     solutions.put(0, solution)
     return solutions
 
 
+@np.errstate(all="ignore")
 def _is_linear(
     problem: Problem,
-    sample: Data,
     solution: Solution,
     threshold: Threshold,
     quantities: Quantities,
     whole: Array,
+    sample: Data,
 ) -> bool:
     """Whether the fit of a sample is linear over twice the distance of the `whole` fit's limits."""
-    if solution.rank < len(problem.free):
+    at, ends = quantities.arguments[: quantities.parameters], whole[: quantities.parameters].T
+    is_bounded = (ends[LOWER] < problem.lower[at]) | (ends[UPPER] > problem.upper[at])
+    if solution.rank < len(problem.free) or is_bounded.any():
         return False
     own, share = solve(problem, sample, solution.values), 4.0 * sample.n / solution.rows
     if not own.converged or own.rank < solution.rank:
@@ -199,11 +193,9 @@ def _is_linear(
     near = Threshold(rise * share, deviation, critical * math.sqrt(share))
     linear = linear_intervals(own, near, quantities).estimates
     profiled, unfinished, *_ = profile(problem, sample, own, near, quantities)
-    with np.errstate(all="ignore"):
-        reach = linear[:, UPPER] - linear[:, VALUE]
-        ratio = reach / (2.0 * critical * whole[:, ERROR])
-        stands = abs(profiled - linear)[:, LOWER:].sum(axis=1) <= 0.02 * reach
-    is_alike = (ratio >= 1.0 / _ALIKE) & (ratio <= _ALIKE)
+    reach, wanted = linear[:, UPPER] - linear[:, VALUE], 2.0 * critical * whole[:, ERROR]
+    stands = abs(profiled - linear)[:, LOWER:].sum(axis=1) <= 0.02 * reach
+    is_alike = (wanted <= _ALIKE * reach) & (reach <= _ALIKE * wanted)
     has_none = np.isnan(whole[:, UPPER]) & np.isnan(profiled[:, UPPER])
     return bool(((is_alike & stands & ~unfinished) | has_none).all())
 
@@ -253,7 +245,7 @@ def begin_profile(
         set_multiple(work.directions[k], 1.0, solutions.directions[i, k])
         if solutions.statuses[i, k] == Status.UNIDENTIFIABLE:
             fewest = _FEWEST_IF_UNDETERMINED
-    rise, p.critical = threshold[0], threshold[2]
+    rise, _, p.critical = threshold
     p.minimum, p.unit, p.rank = fit.cost, 1.0 / math.sqrt(rise), fit.rank
     p.lowest_cost, p.has_centre, p.met_edge = fit.cost - _LOWER * rise, False, False
     p.spare_passes = passes if passes >= fewest * len(work.unfinished) else 0
@@ -492,12 +484,11 @@ def profile_each(
         cost = pass_work(problem, fit.rows)
         flags[i, -1] = fit.rows > most_rows or not is_quick(problem, solutions, i, cost, work)
         if not flags[i, -1]:
-            passes, own = passes_for(quantities, cost), (x[rows], y[rows], weights[rows])
-            running = begin_profile(
-                problem, solutions, i, thresholds[i], passes, estimates[i], work
-            )
-            running = running and _proceed(problem, work, *own, SLICE // cost)
-            write_limits(work, running, estimates[i], flags[i])
+            passes, own = passes_for(quantities, cost), estimates[i]
+            running = begin_profile(problem, solutions, i, thresholds[i], passes, own, work)
+            if running:
+                running = _proceed(problem, work, x[rows], y[rows], weights[rows], SLICE // cost)
+            write_limits(work, running, own, flags[i])
         for flag in flags[i]:
             is_flagged |= flag
     return is_flagged

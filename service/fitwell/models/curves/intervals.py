@@ -94,9 +94,8 @@ def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estiman
     if isinstance(rows, Data):
         rows = problem.model_rows(rows)
         columns = rows.x, rows.y, or_empty(rows.weights), chunk.edges, FEWEST_SAMPLED - 1
-        if not profile_each(
-            problem.flat, functions, *columns, solutions, thresholds, fits.estimates, flags
-        ):
+        tables = solutions, thresholds, fits.estimates, flags
+        if not profile_each(problem.flat, functions, *columns, *tables):
             return
     else:
         flags[:, -1] = True

@@ -7,12 +7,13 @@ where a sigmoid fits a step or a flat line exactly: the EC50 then acts only on t
 
 import math
 
-from fitwell.arrays import Array, Indices
+import numpy as np
+from numpy.linalg import norm
+
 from fitwell.data import Rows, sample
-from fitwell.formula.evaluator import fill
 from fitwell.models.curves.problem import FormulaProblem
-from fitwell.numerics.jit import FLOAT, INT, INTS, MATRIX, VECTOR, jitable, kernel
-from fitwell.numerics.vectors import EPSILON, matrix, norm, set_multiple, vector
+from fitwell.numerics.jit import jitable
+from fitwell.numerics.vectors import EPSILON
 from fitwell.optimize.solution import Solution
 from fitwell.optimize.state import Status, Stop
 
@@ -43,37 +44,23 @@ def may_be_false_minimum(solution: Solution) -> bool:
     return is_rounded and _deviation(solution) * solution.relative_error > _VAGUE
 
 
+@np.errstate(all="ignore")
 def without_false_minimum(problem: FormulaProblem, rows: Rows, solution: Solution) -> Solution:
     """The solution, with each parameter that acts only through rounding marked as undetermined."""
     if not may_be_false_minimum(solution):
         return solution
     least, deviation = _LEAST_NOISE * solution.rounding, _deviation(solution)
     x, values, lost = sample(rows, _ROWS).x, solution.values, []
-    for j in problem.free:
-        is_vague = deviation * solution.errors[j] > _VAGUE * abs(values[j])
+    formula, (curve, slopes) = problem.formula, problem.formula.jacobian(values, x)
+    for j in np.flatnonzero(deviation * solution.errors > _VAGUE * abs(values)).tolist():
         step = max(_STEP * abs(values[j]), least * solution.errors[j])
-        if is_vague and _slope_is_rounding(problem.formula.tape, values, x, j, step):
+        shift, change = step * (np.arange(len(values)) == j), step * slopes[j]
+        difference = formula.evaluate(values + shift, x) - formula.evaluate(values - shift, x)
+        # The central difference should not miss the derivative by half of its size.
+        if not norm(difference - 2.0 * change) <= norm(change) + _ORDINARY * norm(curve):
             lost.append(j)
     if not lost:
         return solution
     errors, statuses = solution.errors.copy(), solution.statuses.copy()
     errors[lost], statuses[list(map(problem.free.index, lost))] = math.nan, Status.UNIDENTIFIABLE
     return solution._replace(errors=errors, statuses=statuses, singular=True, condition=math.nan)
-
-
-@kernel(INTS, VECTOR, MATRIX, INT, FLOAT)
-def _slope_is_rounding(tape: Indices, values: Array, x: Array, j: int, step: float) -> bool:
-    """Whether a central difference by parameter j misses the derivative by half of its size."""
-    n = len(x)
-    here, above, below, moved = matrix(2 + j, n), matrix(1, n), matrix(1, n), vector(len(values))
-    fill(tape, values, x, 0, n, here)
-    set_multiple(moved, 1.0, values)
-    moved[j] = values[j] + step
-    fill(tape, moved, x, 0, n, above)
-    moved[j] = values[j] - step
-    fill(tape, moved, x, 0, n, below)
-    misses, slopes = vector(n), here[1 + j]
-    for i in range(n):
-        misses[i] = above[0, i] - below[0, i] - 2.0 * step * slopes[i]
-    allowed: float = step * norm(slopes) + _ORDINARY * norm(here[0])
-    return not norm(misses) <= allowed
