@@ -24,8 +24,8 @@ Y = decay(X, 5, 0.5, 1) + np.random.default_rng(0).normal(0, 0.3, len(X))
 DECAY, NAMES = "a*exp(-k*x) + c", ["a", "k", "c"]
 # Too many rows for the kernel that takes a whole batch, and too noisy for a linear interval.
 MANY = {
-    "x": X.repeat(500),
-    "y": np.random.default_rng(0).normal(decay(X, 5, 0.5, 1).repeat(500), 8),
+    "x": X.repeat(900),
+    "y": np.random.default_rng(0).normal(decay(X, 5, 0.5, 1).repeat(900), 8),
 }
 NO_PLATEAU = {"x": [0.5, 1, 1.5, 2, 3, 4], "y": [0.66, 0.94, 1.71, 1.92, 3.15, 3.83]}
 

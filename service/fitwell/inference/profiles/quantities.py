@@ -22,7 +22,6 @@ from fitwell.numerics.jit import (
     INTS,
     MATRIX,
     MATRIX_OUT,
-    jitable,
     kernel,
     subroutine,
 )
@@ -30,7 +29,7 @@ from fitwell.numerics.simd import LANES, aligned
 from fitwell.numerics.tuples import tuple_of
 from fitwell.numerics.vectors import dot, matrix, set_multiple, vector
 from fitwell.optimize.problem import Problem
-from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solutions
+from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solutions
 from fitwell.optimize.state import Status
 
 # The columns of a table of estimates, which has a row for each quantity.
@@ -57,31 +56,23 @@ class Threshold(NamedTuple):
     """The standard errors that a linear interval reaches."""
 
 
-@jitable
-def threshold_of(solution: Solution, critical: float, variance: float, dof: float) -> Threshold:
-    """The rise is the χ² quantile if the noise is known, which an infinite `dof` says.
-
-    Otherwise it is F(1, dof)·RSS/dof, where Σψ²/mean(ψ′) stands for the RSS under a robust loss.
-    """
-    scale = 1.0
-    if dof < math.inf:
-        usable = dof > 0.0 and solution.psi_slopes > 0.0
-        scale = solution.psi_squares * solution.rows / solution.psi_slopes / dof if usable else 0.0
-    return Threshold(critical * critical * scale, math.sqrt(variance), critical)
-
-
 @kernel(SOLUTIONS[0], FLOAT, BOOL, MATRIX_OUT, allocates=False)
 def set_thresholds(solutions: Any, level: float, is_noise_known: bool, thresholds: Array) -> None:
-    """Write the fields of each solution's `Threshold` to a row."""
+    """Write the fields of each solution's `Threshold` to a row.
+
+    The rise is the χ² quantile if the noise is known. Otherwise it is F(1, dof)·RSS/dof, where
+    Σψ²/mean(ψ′) stands for the RSS under a robust loss.
+    """
     last_dof = critical = math.nan
     for i in range(len(solutions)):
-        fit = solutions[i]
+        fit, row, variance, scale = solutions[i], thresholds[i], 1.0, 1.0
         dof = math.inf if is_noise_known else float(max(fit.rows - fit.rank, 0))
         if dof != last_dof:
             last_dof, critical = dof, t_quantile(level, dof)
-        variance = 1.0 if is_noise_known else fit.scatter / dof if dof else math.nan
-        row = thresholds[i]
-        row[0], row[1], row[2] = threshold_of(fit, critical, variance, dof)
+        if not is_noise_known:
+            variance = fit.scatter / dof if dof else math.nan
+            scale = fit.psi_squares * fit.rows / fit.psi_slopes / dof
+        row[0], row[1], row[2] = critical * critical * scale, math.sqrt(variance), critical
 
 
 class Quantities(NamedTuple):

@@ -134,10 +134,9 @@ def profile(
     Limits that the deadline or the budget leaves no room for are linear, and `unfinished`.
     """
     linear = linear_intervals(solution, threshold, quantities)
-    is_linear = partial(_is_linear, problem, solution, threshold, quantities, linear.estimates)
-    if not has_region(solution, threshold.rise):
-        return linear
-    if sample is not None and if_time_allows(partial(is_linear, sample)):
+    check = partial(_is_linear, problem, solution, threshold, quantities, linear.estimates)
+    is_resolved = has_region(solution, threshold.rise)
+    if not is_resolved or (sample is not None and if_time_allows(partial(check, sample))):
         return linear
     work = work or pass_work(problem, solution.rows)
     profiler = new_profiler(quantities, len(solution.values), solution.x_range.shape[1])

@@ -25,7 +25,7 @@ from fitwell.inference.profiles.solve import Intervals, linear_intervals, profil
 from fitwell.limits import Limits
 from fitwell.models.curves.diagnosis import profile_incomplete
 from fitwell.models.curves.edges import Domain, bounded_by_edges, decided_by_edge, domain_of
-from fitwell.models.curves.local import FEWEST_SAMPLED, LocalFits
+from fitwell.models.curves.local import LocalFits
 from fitwell.models.curves.presets import PRESETS
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
 from fitwell.models.curves.results import CurveFits
@@ -38,6 +38,9 @@ from fitwell.specs.curves import NonlinearSpec
 
 # A derived quantity, with the index of each of its parameters among the formula's.
 Function: TypeAlias = tuple[Expression, tuple[int, ...]]
+
+# On more rows than this, it pays to profile a sample first.
+_MOST_ROWS = 12_800
 
 # The times that a fit may move to a lower minimum which its profiles have met.
 _MOST_MOVES = 5
@@ -93,7 +96,7 @@ def intervals(plan: CurvePlan, chunk: Chunk, fits: CurveFits, estimands: Estiman
     flags = np.zeros((fits.count, fits.estimates.shape[1] + 1), np.bool)
     if isinstance(rows, Data):
         rows = problem.model_rows(rows)
-        columns = rows.x, rows.y, or_empty(rows.weights), chunk.edges, FEWEST_SAMPLED - 1
+        columns = rows.x, rows.y, or_empty(rows.weights), chunk.edges, _MOST_ROWS
         tables = solutions, thresholds, fits.estimates, flags
         if not profile_each(problem.flat, functions, *columns, *tables):
             return
