@@ -13,7 +13,8 @@ from fitwell.tables.table import ColumnType, Finder, Table, listed, shown
 
 # What a formula may call its features, whatever their names.
 _ALIAS = re.compile(r"[xX]|x[1-9][0-9]*")
-_INDEX_NAME = re.compile(r"(?i)row[ ._]?names|id|index|row|no\.?|#")
+_ROW_NAMES = re.compile(r"(?i)row[ ._]?names")
+_INDEX_NAME = re.compile(rf"{_ROW_NAMES.pattern}|id|index|row|no\.?|#")
 _IDENTIFIER_NAME = re.compile(r"(?:.*[\W_])?(?i:id)|.*[a-z]I[dD]")
 _CONSTANTS = ("pi", "e")
 _READINGS = ("y", "replicates", "series")
@@ -210,7 +211,7 @@ class _Chooser:
         x, is_mean = named, self.needs.constant and not (named or aliases)
         if (aliases or self.needs.takes_all or not named) and not is_mean:
             x = self._without_counters(sorted({*named, *filter(self._varies, free)}), 1)
-        if not self.needs.takes_categories:
+        if not (self.needs.takes_categories or is_mean):
             self._refuse_unused_categories(set(free) - set(named))
         for index in x:
             if self._is_undeclared_text(index) and index not in named:
@@ -311,13 +312,14 @@ class _Chooser:
         return others if len(others) >= least else indices
 
     def _is_counter(self, index: int) -> bool:
+        """R's `rownames` still hold the first table's count once rows are filtered or sorted."""
         name = self.table.names[index]
         return (
             bool(_INDEX_NAME.fullmatch(name))
             and not (name in self.mentioned or self._is_declared(index))
             and index in self._free()
             and self.table.type(index) == "number"
-            and self.table.counts_rows(index)
+            and bool(_ROW_NAMES.fullmatch(name) or self.table.counts_rows(index))
         )
 
     def _varies(self, index: int) -> bool:
