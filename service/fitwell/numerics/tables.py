@@ -119,8 +119,11 @@ class RecordType(types.Type):  # type: ignore[misc]
         return self._records(value)[0] if isinstance(value, tuple) else value
 
     def _records(self, table: Table) -> list[_PythonRecord]:
-        shapes = [row[1 : 1 + n] for row, (_, _, n) in zip(table[1], self.fields, strict=True)]
-        return list(map(_PythonRecord, _format(self.fields, shapes).records(table)))
+        """The table may be of a declaration that inherits this one, and so have longer rows."""
+        rows, directory = table
+        shapes = [row[1 : 1 + n] for row, (_, _, n) in zip(directory, self.fields, strict=False)]
+        dtype = _format(self.fields, shapes).dtype
+        return [_PythonRecord(np.frombuffer(row, dtype, 1)[0]) for row in rows]
 
 
 class TableType(RecordType):

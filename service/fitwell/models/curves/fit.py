@@ -22,6 +22,8 @@ from fitwell.optimize.state import Stop
 from fitwell.runtime.deadline import Interrupted
 from fitwell.specs.curves import NonlinearSpec
 
+_NO_START = Stop.NOT_FINITE.value
+
 
 def plan_curves(spec: NonlinearSpec, rows: Rows, limits: Limits) -> "FormulaPlan":
     problem = problem_for(spec, rows, limits)
@@ -40,11 +42,14 @@ class FormulaPlan(CurvePlan):
         fits = CurveFits(self, chunk, self.estimands.derived)
         numbers, values = fits.solutions[:2]
         try:
-            minimize(self, chunk, starts, fits)
-            given = numbers.tobytes(), values.copy()
+            if chunk.initial or not any(map(math.isnan, self.start)):
+                minimize(self, chunk, starts, fits)
+                given = numbers.tobytes(), values.copy()
+            else:  # no start is complete
+                numbers["stop"], given = _NO_START, None
             search(self, chunk, starts, fits)
             intervals(self, chunk, fits, self.estimands)
-            if statistics(self, chunk, fits):
+            if statistics(self, chunk, fits) and given:
                 note_abandoned_starts(self, np.frombuffer(given[0], numbers.dtype), given[1], fits)
         except Interrupted as interrupted:
             if (reached := fits.solution(0)).rows and reached.stop != Stop.NOT_FINITE:

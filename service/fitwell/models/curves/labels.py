@@ -5,6 +5,7 @@ oral absorption with its rates swapped. No bounds can say which is meant, so the
 either, and is then relabelled. Values come as one row, or as a row for each series.
 """
 
+from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
@@ -111,7 +112,10 @@ def _is_within(problem: FormulaProblem, values: Array) -> Any:
 
 
 def canonical_start(
-    problem: FormulaProblem, spec: NonlinearSpec, starts: Array, deviations: Any = None
+    problem: FormulaProblem,
+    spec: NonlinearSpec,
+    starts: Array,
+    deviations: Callable[[], Array] | None = None,
 ) -> Array:
     """Starts with the labels that their fits should end with, where the bounds allow that.
 
@@ -122,7 +126,7 @@ def canonical_start(
         return starts
     twins = relabelled(problem, spec, starts)
     if deviations is not None:
-        twins = _with_nearer_plateau(problem, twins, deviations)
+        twins = _with_nearer_plateau(problem, twins, deviations())
     return np.where(_is_within(problem, twins)[..., None], twins, starts)
 
 

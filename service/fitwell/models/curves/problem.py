@@ -60,6 +60,8 @@ class FormulaProblem:
         self.free_names = tuple(self.names[index] for index in self.free)
         self.nonlinear = len({*self.free} - {*formula.linear})
         """How many of those enter nonlinearly."""
+        sides = [side for low, high in box.values() if low < high for side in (low, high)]
+        self.has_nonzero_bounds = any(0.0 < abs(side) < math.inf for side in sides)
         self.symmetries = symmetries_of(formula)
         self.amplitudes = masks(formula.amplitudes(self.free), len(box))
         """For each component of the curve, a mask of the parameters that scale it."""

@@ -46,7 +46,7 @@ def canonical(problem: SeparableProblem, found: Candidates, starts: Array) -> Ar
         _order_terms(problem, found, starts, lesser, greater)
     if formula.symmetries.rates:
         return _with_rates_in_order(problem, found.values.copy(), starts)
-    return found.values
+    return found.values.copy()
 
 
 def _refitted(
@@ -147,7 +147,7 @@ def alternatives(problem: SeparableProblem, values: Array) -> tuple[Indices, Arr
     """
     formula, lower, upper = problem.formula, *problem.bounds
     symmetries, (x, edges) = formula.symmetries, _points(problem, _POINTS * formula.size)
-    curves = evaluate_each(formula.tapes.basis, values, x, edges, 1)[0]
+    curves = evaluate_each(formula.basis, values, x, edges, 1)[0]
     own = SeparableProblem(formula, (x, curves, np.empty(0), edges), lower, upper)
     owners, twins = np.empty(0, int), np.empty((0, formula.size))
 
@@ -182,7 +182,7 @@ def _points(problem: SeparableProblem, count: int) -> tuple[Array, Indices]:
 
     With one feature they also lie between rows, where aliases differ.
     """
-    x, firsts, sizes = problem.columns.x, problem.field("first"), problem.field("n")
+    x, firsts, sizes = problem.x, problem.field("first"), problem.field("n")
     if x.shape[1] > 1:
         rows, edges = strided_rows(firsts, sizes, np.maximum(sizes // count // x.shape[1], 1))
         return x[rows], edges

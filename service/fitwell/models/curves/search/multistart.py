@@ -10,9 +10,7 @@ outlasted enough rounds. A *brief* search tests a known minimum with single tria
 
 import math
 from enum import IntEnum
-from typing import Any
 
-import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
@@ -35,24 +33,21 @@ from fitwell.models.curves.search.projection import (
     significance,
     ties,
 )
+from fitwell.models.curves.search.sampling import Sampler
 from fitwell.models.curves.search.separable import (
-    ALL_SERIES,
     FEW_STEPS,
     FOUND,
     GUIDE,
     MANY_STEPS,
-    TRIAL,
-    TRIALS,
-    SeparableFormula,
     SeparableProblem,
     Series,
+    Traits,
     Trial,
     evaluate,
 )
-from fitwell.models.curves.search.structure import masks
-from fitwell.numerics.jit import INT_MATRIX, INTS, MATRICES_OUT, kernel, subroutine
+from fitwell.numerics.jit import INTS, MATRICES_OUT, MATRIX, VECTOR, kernel, subroutine
+from fitwell.numerics.tables import Format, RecordType, Table, TableType
 from fitwell.numerics.vectors import set_multiple
-from fitwell.optimize.records import Records, dtype_of
 
 # A descent begins at the best of this many draws for each parameter, in turn. The best of many is
 # a good start, but is much the same start each time.
@@ -118,23 +113,10 @@ class _Move(IntEnum):
     END = 5  # nothing: the search is over
 
 
-class _Traits:
-    """What the choice of trials needs to know of a formula."""
-
-    nonlinear: int
-    components: int
-    amplitudes: int
-    shapes: int
-    misleads_rules: bool
-    has_waves: bool
-    has_corners: bool
-
-
-class _Search:
-    """How far the search of one series has come."""
+class _Search(Trial):
+    """How far the search of one series has come, and its present trial."""
 
     allowance: float  # the work that a brief search is given, or infinity for a full one
-    budget: float  # the series' work at which the search ends
     move: int  # that of the last trial
     rounds: int  # those that have ended
     cycle: int  # the rounds before this one that began with fresh starts
@@ -150,66 +132,57 @@ class _Search:
     exponent: int  # the next parameter that may need to be mirrored
 
 
-_TRAITS, _SEARCH = dtype_of(_Traits), dtype_of(_Search)
-
-# A formula's masks are these two, then one for the nonlinear parameters of each component, then one
-# for the linear parameters of each, and then its `amplitudes`.
-_NONLINEAR, _EXPONENTS, _COMPONENTS = range(3)
+_SEARCH = Format.of(_Search)
+_NO_BUDGETS = np.empty(0)
 
 
 def full_search(problem: SeparableProblem, starts: Array, seed: int) -> Candidates:
     """The lowest candidates found. A start is NaN for a parameter of which nothing is known."""
-    unfitted = Candidates.unfitted(starts)
-    return _multistart(problem, unfitted, unfitted, math.inf, seed)
+    kept = np.zeros((len(starts), _CANDIDATES, Candidates.width(problem.formula.size)))
+    return _multistart(problem, starts, kept, _NO_BUDGETS, seed)
 
 
 def brief_search(
-    problem: SeparableProblem, known: Candidates, budgets: Any, seed: int
+    problem: SeparableProblem, known: Candidates, budgets: Array, seed: int
 ) -> Candidates:
     """The lowest candidates found within these budgets, or sooner if one is far below the known."""
-    return _multistart(problem, Candidates.unfitted(known.values), known, budgets, seed)
+    kept = known.table[:, None].repeat(_CANDIDATES, 1)
+    if problem.formula.thresholds:
+        for j in np.isfinite(known.rss).nonzero()[0].tolist():
+            kept[j, FOUND] = shift_steps(problem.only(j), known[j]).table
+    return _multistart(problem, known.values.copy(), kept, budgets, seed)
 
 
 def _multistart(
-    problem: SeparableProblem, start: Candidates, known: Candidates, allowance: Any, seed: int
+    problem: SeparableProblem, starts: Array, kept: Array, budgets: Array, seed: int
 ) -> Candidates:
-    formula, count = problem.formula, len(problem.which)
-    searches, trials = np.zeros(count, _SEARCH), np.zeros(count, TRIAL)
-    kept = np.empty((count, _CANDIDATES, start.table.shape[-1]))
-    searches["allowance"], kept[:, :_START] = allowance, known.table[..., None, :]
-    kept[:, _START] = start.table
-    if formula.thresholds:
-        for j in np.isfinite(kept[:, FOUND, RSS]).nonzero()[0].tolist():
+    formula, searches = problem.formula, _SEARCH.zeros(len(starts))
+    state = formula.traits, problem.table, problem.which, starts, budgets, searches, kept
+    while (due := _choose_trials(*state))[0]:
+        by_units = formula.sampler_by_units if due[1] else formula.sampler  # made on first need
+        if formula.wave_features or formula.thresholds:
+            _run_with_help(problem, searches, kept, seed, by_units)
+        else:
+            problem.run(searches, kept, seed, by_units)
+    return Candidates(kept[:, _LEADER])
+
+
+def _run_with_help(
+    problem: SeparableProblem, searches: Table, kept: Array, seed: int, by_units: Sampler
+) -> None:
+    """Periodograms and steps need sorting and an FFT, which are left to NumPy."""
+    records = _SEARCH.records(searches)
+    drawing = (records["move"] < _Move.MIRROR.value).nonzero()[0].tolist()
+    for j in drawing if problem.formula.wave_features else ():
+        guide = Candidates(kept[j, records["waves_of"][j]])
+        problem.only(j).favour_waves(guide, records["fine"].item(j))
+    problem.run(searches, kept, seed, by_units)
+    for j in drawing if problem.formula.thresholds else ():
+        if kept[j, FOUND, RSS] < records["promising"][j]:
             kept[j, FOUND] = shift_steps(problem.only(j), Candidates(kept[j, FOUND])).table
 
-    state = *_traits_of(formula), problem.columns.series, problem.which, searches, trials, kept
-    while _choose_trials(*state):
-        # Periodograms and steps need sorting and an FFT, which are left to NumPy.
-        moves = searches["move"].tolist() if formula.wave_features or formula.thresholds else ()
-        drawing = [j for j, move in enumerate(moves) if move < _Move.MIRROR]
-        for j in drawing:
-            guide = Candidates(kept[j, searches["waves_of"][j]])
-            problem.only(j).favour_waves(guide, searches["fine"].item(j))
-        problem.run(trials, kept, seed)
-        for j in drawing if formula.thresholds else ():
-            if kept[j, FOUND, RSS] < trials["promising"][j]:
-                kept[j, FOUND] = shift_steps(problem.only(j), Candidates(kept[j, FOUND])).table
-    return Candidates(kept[:, _LEADER].reshape(start.table.shape))
 
-
-def _traits_of(formula: SeparableFormula) -> tuple[Any, Indices]:
-    if formula.traits is None:
-        size, components = len(formula.nonlinear), formula.components
-        counts = size, len(components), len(formula.amplitudes), formula.shapes
-        flags = formula.has_repeats and size >= _FEW, bool(formula.wave_features)
-        sets = [formula.nonlinear, formula.exponents, *components]
-        sets += [*map(formula.amplitudes_of, components), *map(list, formula.amplitudes)]
-        traits = np.array([(*counts, *flags, formula.has_corners)], _TRAITS)
-        formula.traits = traits, masks(sets, formula.size)
-    return formula.traits
-
-
-# The kernel that chooses trials. `kept` has the candidates of one series, and `sets` the masks.
+# The kernel that chooses trials. `kept` has the candidates of one series.
 
 
 @subroutine()
@@ -218,36 +191,34 @@ def _copy(kept: Array, source: int, target: int) -> None:
 
 
 @subroutine()
-def _start_trial(search: _Search, trial: Trial, kept: Array, move: int, base: int) -> None:
+def _start_trial(search: _Search, kept: Array, move: int, base: int) -> None:
     """Set up a descent from the candidate `base`, with nothing drawn anew so far."""
     _copy(kept, base, FOUND)
     _copy(kept, base, GUIDE)
-    search.move, trial.is_due, trial.by_units = move, True, move == _Move.BY_UNITS
-    trial.draws, trial.number = 0, trial.number + (move != _Move.MIRROR)
-    trial.steps, trial.more_steps = FEW_STEPS, 0 if move == _Move.MIRROR else MANY_STEPS
-    trial.promising, trial.budget = _PROMISING * kept[_LEADER, RSS], search.budget
+    search.move, search.is_due, search.by_units = move, True, move == _Move.BY_UNITS
+    search.draws, search.number = 0, search.number + (move != _Move.MIRROR)
+    search.steps, search.more_steps = FEW_STEPS, 0 if move == _Move.MIRROR else MANY_STEPS
+    search.promising = _PROMISING * kept[_LEADER, RSS]
     if move == _Move.REDRAW:
         search.waves_of, search.fine = GUIDE, False
 
 
 @subroutine()
-def _draw(trial: Trial, kept: Array, mask: Indices, draws: int, keeps_known: bool) -> None:
+def _draw(search: _Search, kept: Array, mask: Indices, draws: int, keeps_known: bool) -> None:
     """Have the trial draw the parameters of a mask, or only those of them that have no value."""
     values = kept[FOUND, VALUES:]
     for k in range(len(mask)):
         if mask[k] and (math.isnan(values[k]) or not keeps_known):
-            values[k], trial.draws = math.nan, trial.draws + draws
+            values[k], search.draws = math.nan, search.draws + draws
 
 
 @subroutine()
-def _start_fresh(
-    sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array, move: int
-) -> None:
+def _start_fresh(traits: Traits, series: Series, search: _Search, kept: Array, move: int) -> None:
     draws = _DRAWS[search.cycle % len(_DRAWS)]
     if kept[_LEADER, RSS] > _LOST * series.tss:
         draws *= 1 + search.cycle // len(_DRAWS)
-    _start_trial(search, trial, kept, move, _START)
-    _draw(trial, kept, sets[_NONLINEAR], draws, search.keeps_start)
+    _start_trial(search, kept, move, _START)
+    _draw(search, kept, traits.sampled, draws, search.keeps_start)
 
 
 @subroutine()
@@ -276,28 +247,33 @@ def _is_tamer(candidate: Array, than: Array) -> bool:
 
 
 @subroutine()
-def _patience(traits: _Traits, rows: int, missing: int) -> int:
-    """The calm rounds after which a convincing leader is accepted."""
-    if traits.nonlinear > _FEW or traits.misleads_rules:
-        return _CONFIRMATION * (traits.nonlinear + traits.components)
-    # One shape that one parameter bends cannot explain the data in two ways, unless it repeats.
-    is_plain = traits.nonlinear == traits.shapes == missing == 1 and not traits.has_waves
-    if is_plain and rows >= _TELLING_ROWS:
-        return 0
-    return _CONFIRMATION * max(traits.nonlinear - 1, traits.components, 1)
+def _misleads_rules(traits: Traits) -> bool:
+    return traits.has_repeats and len(traits.nonlinear) >= _FEW
 
 
 @subroutine()
-def _extra_rounds(traits: _Traits, leader: Array) -> int:
+def _patience(traits: Traits, rows: int, missing: int) -> int:
+    """The calm rounds after which a convincing leader is accepted."""
+    if len(traits.nonlinear) > _FEW or _misleads_rules(traits):
+        return _CONFIRMATION * (len(traits.nonlinear) + len(traits.components))
+    # One shape that one parameter bends cannot explain the data in two ways, unless it repeats.
+    is_plain = len(traits.nonlinear) == traits.shapes == missing == 1 and not traits.has_waves
+    if is_plain and rows >= _TELLING_ROWS:
+        return 0
+    return _CONFIRMATION * max(len(traits.nonlinear) - 1, len(traits.components), 1)
+
+
+@subroutine()
+def _extra_rounds(traits: Traits, leader: Array) -> int:
     """The further rounds that a leader must outlast if it is not convincing."""
     if traits.has_waves or traits.has_corners:  # even one parameter has many minima
         return _MOST_EXTRA_ROUNDS
-    only_diverges = leader[IS_ADEQUATE] > 0.0 and traits.nonlinear <= _FEW
-    return min(_EXTRA_ROUNDS * (1 if only_diverges else traits.nonlinear), _MOST_EXTRA_ROUNDS)
+    only_diverges = leader[IS_ADEQUATE] > 0.0 and len(traits.nonlinear) <= _FEW
+    return min(_EXTRA_ROUNDS * (1 if only_diverges else len(traits.nonlinear)), _MOST_EXTRA_ROUNDS)
 
 
 @subroutine()
-def _end_round(traits: _Traits, search: _Search, kept: Array) -> bool:
+def _end_round(traits: Traits, search: _Search, kept: Array) -> bool:
     """Let the best of a full search's round challenge the leader. Returns whether it is over."""
     best, leader = kept[_ROUND_BEST], kept[_LEADER]
     # Redrawing leads many ways to one trap, so it can only confirm a convincing leader.
@@ -307,7 +283,7 @@ def _end_round(traits: _Traits, search: _Search, kept: Array) -> bool:
     if beats(best, leader, LOWER):
         search.calm = search.calm if is_again else 0
         # Two peaks side by side look much like a large one less a smaller one.
-        is_suspect = traits.has_corners or (traits.nonlinear > _FEW and best[CANCELS] > 0.0)
+        is_suspect = traits.has_corners or (len(traits.nonlinear) > _FEW and best[CANCELS] > 0.0)
         search.convinced = is_convincing(best) and not is_suspect
         _copy(kept, _ROUND_BEST, _LEADER)
     elif not search.convinced and _is_tamer(best, leader):
@@ -318,15 +294,13 @@ def _end_round(traits: _Traits, search: _Search, kept: Array) -> bool:
 
 
 @subroutine()
-def _next_round(
-    traits: _Traits, sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array
-) -> None:
+def _next_round(traits: Traits, series: Series, search: _Search, kept: Array) -> None:
     """Begin a round of a full search, unless the search is over."""
     missing = 0
-    for k in range(sets.shape[1]):
-        missing += sets[_NONLINEAR, k] > 0 and math.isnan(kept[_START, VALUES + k])
-    if trial.number == 0:
-        passes = _PASSES * traits.nonlinear * traits.nonlinear * (1.0 + traits.components / 2.0)
+    for k in traits.nonlinear:
+        missing += math.isnan(kept[_START, VALUES + k])
+    if search.number == 0:
+        passes = _PASSES * len(traits.nonlinear) ** 2 * (1.0 + len(traits.components) / 2.0)
         search.budget = series.work + min(passes * series.pass_work, _MOST_WORK)
         search.patience = _patience(traits, series.n, missing)
     elif _end_round(traits, search, kept) or series.work >= search.budget:
@@ -337,38 +311,37 @@ def _next_round(
     turn = search.rounds % 3 if search.rounds > _FEW else 0
     search.waves_of, search.fine = _LEADER if turn == 1 else _START, turn == 2
     search.cycle = search.rounds
-    _start_fresh(sets, series, search, trial, kept, _Move.FRESH.value)
+    _start_fresh(traits, series, search, kept, _Move.FRESH.value)
 
 
 @subroutine()
-def _weakest(traits: _Traits, sets: Indices, candidate: Array, rank: int) -> int:
+def _weakest(traits: Traits, candidate: Array, rank: int) -> int:
     """The least significant component, or the one `rank` places after it."""
-    values, errors = candidate[VALUES:], candidate[VALUES + sets.shape[1] :]
-    amplitudes, chosen = sets[_COMPONENTS + traits.components :], 0
-    for c in range(traits.components):
+    values, errors = candidate[VALUES:], candidate[VALUES + len(traits.sampled) :]
+    amplitudes, chosen = traits.scales, 0
+    for c in range(len(traits.components)):
         own, weaker = significance(amplitudes[c], values, errors), 0
-        for d in range(traits.components):
+        for d in range(len(traits.components)):
             other = significance(amplitudes[d], values, errors)
             weaker += other < own or (other == own and d < c)
-        chosen = c if weaker == rank % traits.components else chosen
+        chosen = c if weaker == rank % len(traits.components) else chosen
     return chosen
 
 
 @subroutine()
-def _next_turn(
-    traits: _Traits, sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array
-) -> None:
+def _next_turn(traits: Traits, series: Series, search: _Search, kept: Array) -> None:
     """Choose the next trial of a brief search, unless the search is over.
 
     A fresh start takes turns with redrawing the least significant component, and one other. Each
     lower minimum earns the allowance again, since it shows that there are several.
     """
     known, best, turn = kept[_KNOWN], kept[_ROUND_BEST], search.rounds
+    terms = len(traits.amplitudes)
     # Two terms that undo each other go straight back if only one of them is drawn anew.
-    cancels = traits.amplitudes > 1 and known[CANCELS] > 0.0
+    cancels = terms > 1 and known[CANCELS] > 0.0
     if turn == 0:
-        amplitudes = sets[_COMPONENTS + 2 * traits.components :]
-        weakest = least_significance(amplitudes, known[VALUES:], known[VALUES + sets.shape[1] :])
+        values, errors = known[VALUES:], known[VALUES + len(traits.sampled) :]
+        weakest = least_significance(traits.amplitudes, values, errors)
         if cancels or weakest * series.n < BY_CHANCE * known[RSS]:
             is_random = known[IS_NOISE] > 0.0 and not traits.has_waves
             search.allowance *= _FOR_IDLE if is_random else _FOR_MISPLACED
@@ -377,7 +350,7 @@ def _next_turn(
         _copy(kept, _ROUND_BEST, _LEADER)
         search.budget += search.allowance
     # A wave has so many minima that each kind of move is tried, whatever the budget.
-    fewest = 3 if traits.has_waves and traits.components else 0
+    fewest = 3 if traits.has_waves and len(traits.components) else 0
     fewest *= 2 if known[RSS] > UNEXPLAINED * series.tss else 1
     is_spent = (series.work >= search.budget and turn >= fewest) or turn == _MOST_EXTRA_ROUNDS
     if is_spent or beats(best, known, DECISIVE):
@@ -386,93 +359,102 @@ def _next_turn(
         return
 
     search.rounds += 1
-    cycle, move = divmod(turn + (traits.amplitudes > 1), 3) if traits.components else (turn, 0)
+    cycle, move = divmod(turn + (terms > 1), 3) if len(traits.components) else (turn, 0)
     if move == 0:
         search.waves_of, search.fine = _START if cycle % 2 else _LEADER, False
         search.cycle = cycle
-        _start_fresh(sets, series, search, trial, kept, _Move.FRESH.value)
+        _start_fresh(traits, series, search, kept, _Move.FRESH.value)
         return
-    _start_trial(search, trial, kept, _Move.REDRAW.value, _LEADER)
+    _start_trial(search, kept, _Move.REDRAW.value, _LEADER)
     first = 0 if move == 1 else 1 + cycle
     for rank in range(first, first + (2 if move == 1 and cancels else 1)):
-        component = _weakest(traits, sets, kept[_LEADER], rank)
-        _draw(trial, kept, sets[_COMPONENTS + component], _DRAWS[0], False)
+        component = _weakest(traits, kept[_LEADER], rank)
+        _draw(search, kept, traits.components[component], _DRAWS[0], False)
 
 
 @subroutine()
-def _continue_round(
-    traits: _Traits, sets: Indices, series: Series, search: _Search, trial: Trial, kept: Array
-) -> None:
+def _continue_round(traits: Traits, series: Series, search: _Search, kept: Array) -> None:
     """Take in the trial that has ended, and choose the next one of its round, if there is one."""
     found, best, leader, move = kept[FOUND], kept[_ROUND_BEST], kept[_LEADER], search.move
     is_full, search.move = search.allowance == math.inf, _Move.END.value
+    components = len(traits.components)
     if move <= _Move.FRESH or (move == _Move.REDRAW and not is_full):
         _copy(kept, FOUND, _ROUND_BEST)
         search.exponent = 0
     elif beats(found, best, LOWER) and (move != _Move.BY_UNITS or beats(found, leader, LOWER)):
         search.idle = search.idle if ties(found, best) else 0
-        search.idle = traits.components if _is_leader(found, leader) else search.idle
+        search.idle = components if _is_leader(found, leader) else search.idle
         _copy(kept, FOUND, _ROUND_BEST)
 
     is_turn_of_units = not search.convinced and search.cycle % _BY_UNITS == _BY_UNITS - 1
-    if move == _Move.FRESH and (traits.misleads_rules or is_turn_of_units):
-        return _start_fresh(sets, series, search, trial, kept, _Move.BY_UNITS.value)
+    if move == _Move.FRESH and (_misleads_rules(traits) or is_turn_of_units):
+        return _start_fresh(traits, series, search, kept, _Move.BY_UNITS.value)
 
     if move == _Move.FRESH or move == _Move.BY_UNITS:
-        search.confirms, search.component = _is_leader(best, leader), trial.number
-        search.idle = traits.components if search.confirms and search.convinced else 0
-    is_good = is_exact(best) or (traits.nonlinear <= _FEW and is_convincing(best))
+        search.confirms, search.component = _is_leader(best, leader), search.number
+        search.idle = components if search.confirms and search.convinced else 0
+    is_good = is_exact(best) or (len(traits.nonlinear) <= _FEW and is_convincing(best))
     may_redraw = is_full and move != _Move.MIRROR and series.work < search.budget
-    if may_redraw and search.idle < traits.components and best[RSS] < math.inf and not is_good:
-        search.component, search.idle = (search.component + 1) % traits.components, search.idle + 1
-        _start_trial(search, trial, kept, _Move.REDRAW.value, _ROUND_BEST)
+    if may_redraw and search.idle < components and best[RSS] < math.inf and not is_good:
+        search.component, search.idle = (search.component + 1) % components, search.idle + 1
+        _start_trial(search, kept, _Move.REDRAW.value, _ROUND_BEST)
         draws = _DRAWS[search.rounds % len(_DRAWS)]
-        return _draw(trial, kept, sets[_COMPONENTS + search.component], draws, False)
+        return _draw(search, kept, traits.components[search.component], draws, False)
 
     # A skewed curve has a near twin with a negative exponent, which people seldom mean.
     if beats(best, leader, LOWER) or (not is_full and search.rounds == 0):
-        for k in range(search.exponent, sets.shape[1]):
-            if sets[_EXPONENTS, k] and best[VALUES + k] < 0.0:
+        for k in range(search.exponent, len(traits.sampled)):
+            if traits.exponents[k] and best[VALUES + k] < 0.0:
                 search.exponent = k + 1
-                _start_trial(search, trial, kept, _Move.MIRROR.value, _ROUND_BEST)
+                _start_trial(search, kept, _Move.MIRROR.value, _ROUND_BEST)
                 found[VALUES + k] *= -1.0
                 return None
     return None
 
 
+@subroutine()
+def _begin(search: _Search, kept: Array, start: Array, allowance: float) -> None:
+    """A brief search comes with its known minimum in `kept`. A full one knows only its start."""
+    search.allowance = allowance
+    for c in range(_START if allowance < math.inf else 0, _CANDIDATES):
+        kept[c, RSS] = math.inf
+        set_multiple(kept[c, VALUES : VALUES + len(start)], 1.0, start)
+
+
 @kernel(
-    numba.from_dtype(_TRAITS)[::1],
-    INT_MATRIX,
-    ALL_SERIES,
-    INTS,
-    numba.from_dtype(_SEARCH)[::1],
-    TRIALS,
-    MATRICES_OUT,
+    *(RecordType(Traits), TableType(Series), INTS, MATRIX, VECTOR),
+    *(TableType(_Search), MATRICES_OUT),
     allocates=False,
     brief=True,
 )
 def _choose_trials(
-    of_formula: Records[_Traits],
-    sets: Indices,
-    all_series: Records[Series],
+    traits: Traits,
+    all_series: Table,
     which: Indices,
-    searches: Records[_Search],
-    trials: Records[Trial],
+    starts: Array,
+    budgets: Array,
+    searches: Table,
     all_kept: Array,
-) -> bool:
-    """Take in the trials that have ended, and choose the next. Returns whether any is due."""
-    traits, is_any_due = of_formula[0], False
+) -> tuple[bool, bool]:
+    """Take in the trials that have ended, and choose the next.
+
+    Returns whether any is due, and whether any of those draws by units.
+    """
+    is_any_due = is_any_by_units = False
     for j in range(len(searches)):
-        series, search, trial, kept = all_series[which[j]], searches[j], trials[j], all_kept[j]
+        series, search, kept = all_series[which[j]], searches[j], all_kept[j]
         if search.move == _Move.END:
             continue
-        _continue_round(traits, sets, series, search, trial, kept)
-        if not trial.is_due and search.allowance == math.inf:
-            _next_round(traits, sets, series, search, trial, kept)
-        elif not trial.is_due:
-            _next_turn(traits, sets, series, search, trial, kept)
-        is_any_due |= trial.is_due
-    return is_any_due
+        if search.move == _Move.BEGIN:
+            _begin(search, kept, starts[j], budgets[j] if len(budgets) else math.inf)
+        _continue_round(traits, series, search, kept)
+        if not search.is_due and search.allowance == math.inf:
+            _next_round(traits, series, search, kept)
+        elif not search.is_due:
+            _next_turn(traits, series, search, kept)
+        is_any_due |= search.is_due
+        is_any_by_units |= search.is_due and search.by_units
+    return is_any_due, is_any_by_units
 
 
 # Moves between minima that a descent cannot make and a random start would seldom hit. Each takes a

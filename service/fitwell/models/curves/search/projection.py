@@ -12,7 +12,7 @@ standard error of each at unit noise.
 
 import math
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -43,16 +43,16 @@ class Outcome(IntEnum):
     MINIMUM = 2
 
 
-class Tapes(NamedTuple):
+class Tapes:
     """A formula split for projection. The last output of a tape is subtracted from y."""
 
-    basis: Indices
+    basis: Annotated[Indices, "basis"]
     """The value, Φ, and the part of the formula that has no linear parameter."""
-    jacobian: Indices
+    jacobian: Annotated[Indices, "jacobian"]
     """The value, Φ, D, and the value again."""
-    linear: Indices
-    nonlinear: Indices
-    coordinates: Indices
+    linear: Annotated[Indices, "linear"]
+    nonlinear: Annotated[Indices, "nonlinear"]
+    coordinates: Annotated[Indices, "nonlinear"]
 
 
 class Sample(NamedTuple):

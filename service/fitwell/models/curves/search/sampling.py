@@ -10,7 +10,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property
 from itertools import permutations
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.fft import next_fast_len
@@ -62,11 +62,8 @@ class Distribution:
 DISTRIBUTION = dtype_of(Distribution)
 
 
-class Sampler(NamedTuple):
-    """Its tape computes the nonlinear parameters from variates of these distributions."""
-
-    tape: Indices
-    variates: Records[Distribution]
+# A tape that computes the nonlinear parameters from variates, and the distributions of those.
+Sampler: TypeAlias = tuple[Indices, Records[Distribution]]
 
 
 class SamplingGraph:
@@ -96,7 +93,7 @@ class SamplingGraph:
             self.assign_by_units(parameter)
         outputs = [self._assigned[k] for k in members(self.sampled)] or [self.one]
         variates: Any = np.array(self._variates, DISTRIBUTION)
-        return Sampler(assemble(self._graph, outputs), variates)
+        return assemble(self._graph, outputs), variates
 
     def assign(self, parameter: int, value: int) -> None:
         if value in self._exponential:
@@ -412,13 +409,14 @@ def draw(
     `ordered` has the ascending values of each feature, one feature after another. `radians` has the
     likely RADIANs of each, the likeliest first.
     """
-    n, size, state = len(sample.y), len(sampler.variates), np.empty(1, np.int64)
+    tape, distributions = sampler
+    n, size, state = len(sample.y), len(distributions), np.empty(1, np.int64)
     rows, misfit, variates = np.empty(size, np.int64), vector(n), matrix(count, size)
     state[0] = seed
     _accumulate_misfit(residuals, misfit)
     for c in range(count):
         for j in range(size):
-            variate, u = sampler.variates[j], _uniform(state)
+            variate, u = distributions[j], _uniform(state)
             if variate.kind == Variate.UNIFORM:
                 value = variate.first + u * (variate.second - variate.first)
             elif variate.kind == Variate.LOG_UNIFORM:
@@ -438,7 +436,7 @@ def draw(
     inputs, starts = vector(2 * len(values)), matrix(len(nonlinear), count)
     for k in range(len(values)):
         inputs[k], inputs[len(values) + k] = values[k], math.isnan(values[k])
-    fill(sampler.tape, inputs, variates, 0, count, starts)
+    fill(tape, inputs, variates, 0, count, starts)
     for j in range(len(starts)):
         lower, upper = sample.lower[nonlinear[j]], sample.upper[nonlinear[j]]
         for c in range(count):

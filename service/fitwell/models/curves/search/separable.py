@@ -9,9 +9,9 @@ import math
 import weakref
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 import numba
 import numpy as np
@@ -57,7 +57,6 @@ from fitwell.models.curves.search.structure import WAVES, bits, masks, symmetrie
 from fitwell.numerics.jit import (
     FLOAT,
     INT,
-    INT_MATRIX,
     INTS,
     MATRICES_OUT,
     MATRIX,
@@ -67,8 +66,8 @@ from fitwell.numerics.jit import (
     kernel,
     subroutine,
 )
+from fitwell.numerics.tables import Format, RecordType, Table, TableType
 from fitwell.numerics.vectors import matrix, set_multiple, vector
-from fitwell.optimize.records import Records, dtype_of
 from fitwell.runtime.deadline import SLICE, checkpoint
 
 # Work is counted in rough nanoseconds. A pass is charged this much beside its rows. A draw and a
@@ -97,6 +96,21 @@ _FAR_APART = 0x5851F42D4C957F2D
 FOUND, GUIDE = 0, 1
 
 
+class Traits(Tapes):
+    """What the kernels know of a formula. A set of parameters is a mask."""
+
+    angles: Annotated[Indices, "angles"]  # a tape of the argument of each wave
+    sampled: Annotated[Indices, "size"]  # the nonlinear parameters
+    exponents: Annotated[Indices, "size"]  # those that are worth trying with the other sign
+    components: Annotated[Indices, "components", "size"]  # those of each term or factor
+    scales: Annotated[Indices, "components", "size"]  # the linear parameters that scale each
+    amplitudes: Annotated[Indices, "amplitudes", "size"]  # those of each term, whatever shapes it
+    shapes: int  # how many curves the linear parameters mix, a constant aside
+    has_waves: bool
+    has_corners: bool  # `min`, `max` or `abs`, and so perhaps a minimum between any two rows
+    has_repeats: bool  # a nonlinear parameter acts in two places, whose effects can trade off
+
+
 class SeparableFormula:
     """A formula split into its linear and nonlinear parameters, of those that are `free`.
 
@@ -118,8 +132,6 @@ class SeparableFormula:
         self.wave_features = sorted(rules.sampling.wave_features)
         self.coordinates = rules.sampling.coordinates
         parts = dict.fromkeys(part for part in rules.components if part not in (0, self._sampled))
-        self.components = [list(members(part)) for part in parts]
-        """The nonlinear parameters of each term or factor, unless that is all of them."""
         self.like_components = [
             (list(members(one)), list(members(other)))
             for one, other in combinations(sorted(parts), 2)
@@ -128,39 +140,20 @@ class SeparableFormula:
 
         checkpoint()
         basis = [derivatives[k] for k in self.linear]
-        self.tapes = Tapes(
-            assemble(graph, [root, *basis, without(graph, root, bits(self.linear))]),
-            assemble(graph, [root, *basis, *(derivatives[k] for k in self.nonlinear), root]),
-            np.array(self.linear, int),
-            np.array(self.nonlinear, int),
-            np.array([self.coordinates.get(k, Coordinate.PLAIN) for k in self.nonlinear], int),
-        )
-        instructions = (len(self.tapes.basis) + len(self.tapes.jacobian)) // op.INSTRUCTION
+        self.basis = assemble(graph, [root, *basis, without(graph, root, bits(self.linear))])
+        jacobian = assemble(graph, [root, *basis, *(derivatives[k] for k in self.nonlinear), root])
+        instructions = (len(self.basis) + len(jacobian)) // op.INSTRUCTION
         self.row_work = 2 + instructions // 6 + (len(basis) ** 2 + len(free) ** 2) // 16
         """Roughly the nanoseconds that a pass, of either kind, spends on a row."""
-        self.shapes = sum(graph.varies[column] for column in basis)
-        """How many curves the linear parameters mix, a constant aside."""
-
-        hints, repeated = set(), 0
-        for operation, a, b, _ in formula.graph.nodes:
-            hints.add(op.Hint.EXPONENTIAL if operation == op.POWER else operation.hint)
-            if operation.arity == 2:
-                repeated |= graph.parameters[a] & graph.parameters[b]
-        self.can_overflow = op.Hint.EXPONENTIAL in hints
-        self.has_corners = any(
-            graph.varies[node] and operation.hint == op.Hint.CORNER
-            for node, (operation, *_) in enumerate(formula.graph.nodes)
+        self.can_overflow = any(
+            operation == op.POWER or operation.hint == op.Hint.EXPONENTIAL
+            for operation, *_ in formula.graph.nodes
         )
-        """Whether it has `min`, `max` or `abs`, and so perhaps a minimum between any two rows."""
-        exponents = [k for k in self.nonlinear if k in self.symmetries.exponents.tolist()]
-        self.exponents = exponents if len(self.nonlinear) > 1 else []
-        self.has_repeats = bool(repeated & self._sampled)
-        """Whether a nonlinear parameter acts in two places, whose effects can trade off."""
 
         periods = self.symmetries.periods
         self.periods = {k: periods[k] for k in self.nonlinear if k in periods}
         angles = list(self._arguments(*WAVES))
-        self.angles = assemble(graph, angles, len(angles)) if angles else self.tapes.basis
+        self.angles = assemble(graph, angles, len(angles)) if angles else self.basis
         """A tape of the argument of each wave, if there is any."""
         self.lone_frequencies = [
             (k, wave)
@@ -175,18 +168,46 @@ class SeparableFormula:
             for k in members(graph.parameters[side] & self._sampled)
         ]
         """Each parameter that moves a step, and a tape of the step's argument and its slope."""
-        self.flat = *self.tapes, self.angles, masks(self.amplitudes, self.size)
-        """What the kernel needs, as a plain tuple, which enters it sooner than a named one."""
-        self.traits: tuple[Any, Indices] | None = None
-        """What `multistart` has worked out from the above, once it has."""
+        self.traits = self._traits(jacobian, [list(members(part)) for part in parts])
+
+    def _traits(self, jacobian: Indices, components: list[list[int]]) -> Table:
+        graph, derivatives = self._graph, self.formula.derivatives
+        nodes, sources = self.formula.graph.nodes, graph.parameters
+        exponents = {*self.symmetries.exponents.tolist()} & {*self.nonlinear}
+        scales = [members(sources[derivatives[k]] & bits(self.linear)) for k, *_ in components]
+        fields: dict[str, Any] = {
+            "basis": self.basis,
+            "jacobian": jacobian,
+            "linear": self.linear,
+            "nonlinear": self.nonlinear,
+            "angles": self.angles,
+            "components": masks(components, self.size),
+            "amplitudes": masks(self.amplitudes, self.size),
+        }
+        layout = Format.of(Traits, size=self.size, **{k: len(v) for k, v in fields.items()})
+        fields |= {
+            "coordinates": [self.coordinates.get(k, Coordinate.PLAIN) for k in self.nonlinear],
+            "sampled": masks([self.nonlinear], self.size),
+            "exponents": masks([exponents if len(self.nonlinear) > 1 else ()], self.size),
+            "scales": masks(scales, self.size),
+            "shapes": sum(graph.varies[derivatives[k]] for k in self.linear),
+            "has_waves": bool(self.wave_features),
+            "has_corners": any(
+                graph.varies[node] and operation.hint == op.Hint.CORNER
+                for node, (operation, *_) in enumerate(nodes)
+            ),
+            "has_repeats": any(
+                operation.arity == 2 and sources[a] & sources[b] & self._sampled
+                for operation, a, b, _ in nodes
+            ),
+        }
+        record = layout.records(table := layout.zeros(1))
+        for name, value in fields.items():
+            record[name] = value
+        return table
 
     def can_swap(self, one: list[int], other: list[int]) -> bool:
         return len(one) == len(other) and not bits(one + other) & ~self._sampled
-
-    def amplitudes_of(self, component: list[int]) -> list[int]:
-        """The linear parameters that scale a component."""
-        sources = self._graph.parameters[self.formula.derivatives[component[0]]]
-        return [k for k in self.linear if sources >> k & 1]
 
     def _arguments(self, *hints: op.Hint) -> Iterator[int]:
         """The arguments of such functions that vary with the rows and a nonlinear parameter."""
@@ -229,6 +250,18 @@ class Series:
     is_far: bool  # a feature lies FAR from 0
     pass_work: int
     work: int  # spent on it so far
+    lower: Annotated[Array, "size"]
+    upper: Annotated[Array, "size"]
+    minima: Annotated[Array, MINIMA, "width"]  # the lowest candidates that are minima, ascending
+    # A formula without waves has no room for these two.
+    gaps: Annotated[Array, "points", "features"]  # a middle row, then moved by each median gap
+    radians: Annotated[Array, "features", PEAKS]  # 1/ω of the waves that the next draw favours
+
+
+@lru_cache(maxsize=64)
+def _format_of_series(size: int, features: int) -> Format:
+    width = Candidates.width(size)
+    return Format.of(Series, size=size, width=width, points=1 + features, features=features)
 
 
 class Trial:
@@ -239,31 +272,10 @@ class Trial:
     steps: int
     more_steps: int  # taken after those, if the RSS and the work are then below the next two
     promising: float
-    budget: float
+    budget: float  # the series' work at which its search ends
 
 
-SERIES, TRIAL = dtype_of(Series), dtype_of(Trial)
-ALL_SERIES, TRIALS = (numba.from_dtype(dtype)[::1] for dtype in (SERIES, TRIAL))
-
-
-class _Columns(NamedTuple):
-    """The arrays of a problem. The rows of each series are in order of their first feature."""
-
-    x: Array
-    y: Array
-    roots: Array
-    ordered: Array
-    """For each series, the ascending values of one feature after another."""
-    lower: Array
-    """A row of bounds for all the series, or one for each, as is `upper`."""
-    upper: Array
-    gaps: Array
-    """For each series: a middle row, and that row moved along each feature by its median gap."""
-    radians: Array
-    """For each series and feature, 1/ω of the waves that the next draw should favour."""
-    minima: Array
-    """For each series, the lowest few candidates that are minima, in ascending order."""
-    series: Any
+_TRIAL = Format.of(Trial)
 
 
 class SeparableProblem:
@@ -282,30 +294,22 @@ class SeparableProblem:
         """`rows` are the columns of a chunk."""
         (x, y, weights), edges = in_order_of_x(*rows), rows[3]
         count, features = len(edges) - 1, x.shape[1]
-        ordered = x.ravel() if features == 1 else _sorted_features(x, edges)
-        roots, series = np.empty(len(y)), np.empty(count, SERIES)
-        minima = np.empty((count, MINIMA, Candidates.width(formula.size)))
-        _describe(ordered, y, weights, edges, formula.row_work, roots, minima, series)
-        self.formula, self.which = formula, np.arange(count)
-        self.columns = _Columns(
-            *(
-                x,
-                y,
-                roots,
-                ordered,
-                lower.reshape(-1, formula.size),
-                upper.reshape(-1, formula.size),
-            ),
-            np.empty((count if formula.wave_features else 0, 1 + features, features)),
-            np.empty((count, features, PEAKS)),
-            minima,
-            series,
+        self.formula, self.which, self.bounds = formula, np.arange(count), (lower, upper)
+        self.x, self.y, self.roots = x, y, np.empty(len(y))
+        """The rows of each series are in order of their first feature."""
+        self._ordered = x.ravel() if features == 1 else _sorted_features(x, edges)
+        """For each series, the ascending values of one feature after another."""
+        self._format = _format_of_series(formula.size, features if formula.wave_features else 0)
+        self.table = self._format.zeros(count)
+        self.most_rows, self.is_any_far = _describe(
+            self._ordered, y, weights, edges, lower, upper, formula.row_work, self.roots, self.table
         )
         self.whole: SeparableProblem | None = None
         """The series of which these rows are a subsample. Waves are looked for on all its rows."""
         self._periodograms: dict[tuple[int, float, bool], Array] = {}
-        for i in range(len(self.columns.gaps)):
-            self.columns.gaps[i] = self.only(i)._median_gaps()
+        if formula.wave_features:
+            for i in range(count):
+                self.only(i)._find_median_gaps()
 
     def take(self, positions: Any) -> "SeparableProblem":
         """Some of these series, which may repeat. Their work and minima stay shared."""
@@ -317,26 +321,16 @@ class SeparableProblem:
         return self if len(self.which) == 1 else self.take([position])
 
     def within(self, lower: Array, upper: Array) -> "SeparableProblem":
-        """The same series under other bounds, with no minima known."""
-        other, columns = copy(self), self.columns
-        other.columns = columns._replace(
-            lower=np.atleast_2d(lower),
-            upper=np.atleast_2d(upper),
-            minima=np.full_like(columns.minima, math.inf),
-        )
+        """The same series with no minima known, under other bounds: one row, or one for each."""
+        other = copy(self)
+        other.bounds, other.table = (lower, upper), (self.table[0].copy(), self.table[1])
+        records = self._format.records(other.table)
+        records["lower"], records["upper"], records["minima"] = lower, upper, math.inf
         return other
 
     def field(self, name: str) -> Any:
         """A field of `Series`, for each series."""
-        return self.columns.series[name][self.which]
-
-    @property
-    def bounds(self) -> tuple[Array, Array]:
-        """The lower and upper bounds, where all the series have the same."""
-        return self.columns.lower[0], self.columns.upper[0]
-
-    def minimum(self, rank: int) -> Candidates:
-        return Candidates(self.columns.minima[self.which, rank])
+        return self._format.records(self.table)[name][self.which]
 
     def descend(
         self,
@@ -348,41 +342,42 @@ class SeparableProblem:
         guide: Candidates | None = None,
     ) -> Candidates:
         """Descend from `values`, or from the best of some `draws` for those that are NaN."""
-        trials, start = np.zeros(len(self.which), TRIAL), Candidates.unfitted(values).table
-        trials["is_due"], trials["steps"] = True, steps
-        trials["draws"], trials["number"] = draws, numbers
-        pairs = np.empty((len(trials), 2, start.shape[-1]))
+        trials, start = _TRIAL.zeros(len(self.which)), Candidates.unfitted(values).table
+        records = _TRIAL.records(trials)
+        records["is_due"], records["steps"] = True, steps
+        records["draws"], records["number"] = draws, numbers
+        pairs = np.empty((len(records), 2, start.shape[-1]))
         pairs[:, FOUND], pairs[:, GUIDE] = start, start if guide is None else guide.table
-        self.run(trials, pairs, seed)
+        self.run(trials, pairs, seed, self.formula.sampler)
         return Candidates(pairs[:, FOUND].reshape(start.shape))
 
-    def run(self, trials: Any, candidates: Array, seed: int) -> None:
+    def run(self, trials: Table, candidates: Array, seed: int, by_units: Sampler) -> None:
         """Run each series' trial, if it is due, on its candidates FOUND and GUIDE."""
-        formula, done = self.formula, 0
-        is_needed = np.count_nonzero(trials["by_units"])  # it is made on first need
-        by_units = formula.sampler_by_units if is_needed else formula.sampler
-        problem = formula.flat, (*formula.sampler, *by_units), (*self.columns,), self.which
-        while done < len(trials):
+        formula, done = (self.formula.traits, self.formula.sampler, by_units), 0
+        rows: Any = self.x, self.y, self.roots, self._ordered, self.table, self.which
+        while done < len(candidates):
             checkpoint()
-            done = _run_trials(*problem, trials, candidates, seed, done)
+            done = _run_trials(trials, candidates, seed, done, *formula, *rows)
 
     # The rest is for a problem of one series.
 
     @property
     def series(self) -> Any:
-        return self.columns.series[self.which.item(0)]
+        """Its record, which may be written to."""
+        return self._format.records(self.table)[self.which.item(0)]
 
     @property
     def sample(self) -> Sample:
-        columns, (first, n, *_) = self.columns, self.series.item()
-        rows = slice(first, first + n)
-        return Sample(columns.x[rows], columns.y[rows], columns.roots[rows], *self.bounds)
+        series = self.series
+        rows = slice(series["first"], series["first"] + series["n"])
+        return Sample(self.x[rows], self.y[rows], self.roots[rows], *self.bounds)
 
     @property
     def ordered(self) -> Array:
         """A row of ascending values for each feature."""
-        (first, n, *_), features = self.series.item(), self.columns.x.shape[1]
-        return self.columns.ordered[features * first : features * (first + n)].reshape(features, n)
+        series, features = self.series, self.x.shape[1]
+        start, n = features * series["first"], series["n"]
+        return self._ordered[start : start + features * n].reshape(features, n)
 
     def on(
         self, x: Array, y: Array, roots: Array, formula: SeparableFormula | None = None
@@ -395,7 +390,7 @@ class SeparableProblem:
         """The weighted residuals. Those of an unfitted candidate are the deviations of y."""
         x, y, roots, _, _ = self.sample
         residuals = np.empty(len(y))
-        tape, mean = self.formula.tapes.basis, self.series.y_mean
+        tape, mean = self.formula.basis, self.series["y_mean"]
         _fill_residuals(tape, x, y, roots, mean, candidate.table, residuals)
         return residuals
 
@@ -412,15 +407,15 @@ class SeparableProblem:
                 checkpoint()
                 radians[f] = strongest_waves(x[:, f].copy(), whole.ordered[f], residuals, fine)
             whole._periodograms[key] = radians
-        self.columns.radians[self.which[0]] = whole._periodograms[key]
+        self.series["radians"] = whole._periodograms[key]
 
-    def _median_gaps(self) -> Array:
+    def _find_median_gaps(self) -> None:
         x, ordered = self.sample.x, self.ordered
         points = np.repeat(x[None, len(x) // 2], 1 + len(ordered), 0)
         for f in self.formula.wave_features:
             gaps = np.sort(ordered[f, 1:] - ordered[f, :-1])
             points[1 + f, f] += gaps[-1 - np.count_nonzero(gaps) // 2 :][:1].sum()
-        return points
+        self.series["gaps"] = points
 
 
 def in_order_of_x(x: Array, y: Array, weights: Array, edges: Indices) -> tuple[Array, Array, Array]:
@@ -454,19 +449,23 @@ def _is_ascending(x: Array, edges: Indices) -> bool:
     return True
 
 
-@kernel(VECTOR, VECTOR, VECTOR, INTS, INT, VECTOR_OUT, MATRICES_OUT, ALL_SERIES, allocates=False)
+@kernel(*[VECTOR] * 3, INTS, VECTOR, VECTOR, INT, VECTOR_OUT, TableType(Series), allocates=False)
 def _describe(
     ordered: Array,
     y: Array,
     weights: Array,
     edges: Indices,
+    lower: Array,
+    upper: Array,
     row_work: int,
     roots: Array,
-    minima: Array,
-    all_series: Records[Series],
-) -> None:
-    """Fill in the last three. The roots of a series' weights are scaled to at most 1."""
-    features = len(ordered) // len(y)
+    all_series: Table,
+) -> tuple[int, bool]:
+    """Fill in the last two. The roots of a series' weights are scaled to at most 1.
+
+    Returns the most rows of a series, and whether any `is_far`.
+    """
+    features, most_rows, is_any_far = len(ordered) // len(y), 0, False
     for i in range(len(all_series)):
         series, first, last = all_series[i], edges[i], edges[i + 1]
         largest = weight = moment = squares = tss = 0.0
@@ -483,12 +482,16 @@ def _describe(
             deviation = roots[row] * (y[row] - series.y_mean)
             tss += deviation * deviation
         series.tss, series.rounding = tss, _ROUNDING_OF_Y * squares + _ROUNDING_OF_ARGUMENTS * tss
-        series.pass_work, series.work, series.is_far = _PASS + series.n * row_work, 0, False
+        series.pass_work = _PASS + series.n * row_work
         for at in range(features * first, features * last, series.n):
             span = ordered[at + series.n - 1] - ordered[at]
             series.is_far |= 0.0 < FAR * span < abs(ordered[at])
         for rank in range(MINIMA):
-            minima[i, rank, RSS], minima[i, rank, ROUNDING] = math.inf, 0.0
+            series.minima[rank, RSS] = math.inf
+        for k in range(len(lower)):
+            series.lower[k], series.upper[k] = lower[k], upper[k]
+        most_rows, is_any_far = max(most_rows, series.n), is_any_far or series.is_far
+    return most_rows, is_any_far
 
 
 @kernel(INTS, MATRIX, VECTOR, VECTOR, FLOAT, VECTOR, VECTOR_OUT)
@@ -535,57 +538,57 @@ def _goes_on(trial: Trial, series: Series, found: Array) -> bool:
     return bool(trial.steps > 0 and found[OUTCOME] == Outcome.UNFINISHED.value)
 
 
-_VARIATES = numba.from_dtype(DISTRIBUTION)[::1]
+_SAMPLER = types.Tuple([INTS, numba.from_dtype(DISTRIBUTION)[::1]])
 
 
 @kernel(
-    types.Tuple([*[INTS] * 6, INT_MATRIX]),
-    types.Tuple([INTS, _VARIATES] * 2),
-    types.Tuple([MATRIX, VECTOR, VECTOR, VECTOR, MATRIX, MATRIX, *[MATRICES_OUT] * 3, ALL_SERIES]),
-    *(INTS, TRIALS, MATRICES_OUT, INT, INT),
+    *(TableType(Trial), MATRICES_OUT, INT, INT, RecordType(Traits), _SAMPLER, _SAMPLER),
+    *(MATRIX, VECTOR, VECTOR, VECTOR, TableType(Series), INTS),
 )
 def _run_trials(
-    formula: Any,
-    samplers: Any,
-    flat: Any,
-    which: Indices,
-    trials: Records[Trial],
+    trials: Table,
     candidates: Array,
     seed: int,
     j: int,
+    traits: Traits,
+    by_rules: Sampler,
+    by_units: Sampler,
+    x: Array,
+    y: Array,
+    roots: Array,
+    ordered: Array,
+    all_series: Table,
+    which: Indices,
 ) -> int:
     """Run the trials from the jth, until a checkpoint is due. Returns the first that is left.
 
     A descent on many rows is cut into pieces by the size of its series alone.
     """
-    tapes, angles, amplitudes = Tapes(*formula[:5]), formula[5], formula[6]
-    x, y, roots, ordered, lower, upper, gaps, radians, minima, all_series = flat
-    features, at_errors, spent = x.shape[1], VALUES + lower.shape[1], 0
+    features, at_errors, spent = x.shape[1], VALUES + len(traits.sampled), 0
     while j < len(trials) and spent < SLICE:
-        trial, i, found = trials[j], which[j], candidates[j, FOUND]
+        trial, series, found = trials[j], all_series[which[j]], candidates[j, FOUND]
         if not trial.is_due:
             j += 1
             continue
-        series, values, errors = all_series[i], found[VALUES:at_errors], found[at_errors:]
-        first, last, box = series.first, series.first + series.n, i % len(lower)
-        sample = Sample(x[first:last], y[first:last], roots[first:last], lower[box], upper[box])
+        values, errors = found[VALUES:at_errors], found[at_errors:]
+        first, last = series.first, series.first + series.n
+        sample = Sample(x[first:last], y[first:last], roots[first:last], series.lower, series.upper)
         most_passes, work = max(4 * SLICE // series.pass_work, 12), _ATTEMPT if trial.steps else 0
 
-        residuals, starts = vector(series.n), matrix(len(tapes.nonlinear), 1)
+        residuals, starts = vector(series.n), matrix(len(traits.nonlinear), 1)
         for k in range(len(starts)):
-            starts[k, 0] = values[tapes.nonlinear[k]]
+            starts[k, 0] = values[traits.nonlinear[k]]
         if trial.draws:
             guide = candidates[j, GUIDE]
             _fill_residuals(
-                tapes.basis, sample.x, sample.y, sample.roots, series.y_mean, guide, residuals
+                traits.basis, sample.x, sample.y, sample.roots, series.y_mean, guide, residuals
             )
-            sampler = Sampler(*samplers[2:]) if trial.by_units else Sampler(*samplers[:2])
             starts = draw(
-                sampler,
-                tapes.nonlinear,
+                by_units if trial.by_units else by_rules,
+                traits.nonlinear,
                 sample,
                 ordered[features * first : features * last],
-                radians[i],
+                series.radians,
                 residuals,
                 values,
                 min(trial.draws, most_passes),
@@ -595,20 +598,21 @@ def _run_trials(
 
         steps = min(trial.steps, most_passes // 2)
         rss, found[OUTCOME], passes, found[CANCELS] = descend(
-            tapes, sample, starts, steps, minima[i, 0, RSS], values, errors, residuals
+            traits, sample, starts, steps, series.minima[0, RSS], values, errors, residuals
         )
         # With several features the rows have no order, so no pattern can be ruled out.
         is_random = features == 1 and is_noise(variance_ratio(residuals, 0.0), float(series.n))
-        is_needed = least_significance(amplitudes, values, errors) * series.n > BY_CHANCE * rss
-        explains = is_random and is_needed and rss <= UNEXPLAINED * series.tss
+        weakest = least_significance(traits.amplitudes, values, errors)
+        explains = is_random and weakest * series.n > BY_CHANCE * rss
+        explains &= rss <= UNEXPLAINED * series.tss
         found[IS_NOISE], found[IS_ADEQUATE] = is_random, explains or rss <= series.rounding
         # On nearly even rows a slower wave fits nearly as well as an alias, and chance decides
         # which is lower. So the alias must win by more than chance allows.
-        if len(gaps) and _is_alias(angles, values, gaps[i]):
+        if traits.has_waves and _is_alias(traits.angles, values, series.gaps):
             rss *= 1.0 + BY_CHANCE / series.n
         found[RSS], found[ROUNDING] = rss, series.rounding
         if found[OUTCOME] == Outcome.MINIMUM.value:
-            _keep_minimum(found, minima[i])
+            _keep_minimum(found, series.minima)
 
         work += passes * series.pass_work
         series.work, spent, trial.steps = series.work + work, spent + work, trial.steps - steps

@@ -96,13 +96,14 @@ def _search_tilted(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> None:
 
 
 def _search_where_needed(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> None:
+    if not np.count_nonzero(fits.solutions.numbers["rows"]):  # there is no fit to judge
+        _search(plan, chunk, starts, fits, np.arange(fits.count), None)
+        return
     if (budgets := search_budgets(plan, chunk, fits.solutions)) is None:
         return
     has_fit = fits.solutions.numbers["stop"] < _UNCONVERGED
     if len(which := (~has_fit & (budgets > 0.0)).nonzero()[0]):
         _search(plan, chunk, starts, fits, which, None)
-    if len(which) == len(budgets):
-        return
     # A search after a fit that converged must not cost the caller the fit that they have.
     is_full = budgets == math.inf
     for chosen, own in (is_full, None), (~is_full & (budgets > 0.0), budgets):
@@ -113,6 +114,7 @@ def _search_where_needed(plan: CurvePlan, chunk: Chunk, starts: Array, fits: Cur
                     fits.warnings[series].append(_CUT_SHORT)
 
 
+@np.errstate(all="ignore")
 def _search(
     plan: CurvePlan,
     chunk: Chunk,
@@ -123,36 +125,29 @@ def _search(
 ) -> bool:
     """Search these series in full, or within `budgets`, and keep what is better. Returns True."""
     problem, numbers = plan.problem, fits.solutions.numbers
-    objective, box = problem.core.objective, (problem.lower, problem.upper)
+    objective = problem.core.objective
     brief = () if budgets is None else (fits.solutions.values.copy(), budgets)
-    views = surrogate_chunks(objective, chunk.take(which), len(problem.free))
-    for turn, (members, view) in enumerate(views):
-        series = which[members]
-        own = [column[series] for column in brief]
-        minima = Minima(
-            problem.formula, view, starts[series], *box, problem.core.options.seed, *own
-        )
+    views = surrogate_chunks(objective, chunk, which, len(problem.free))
+    for turn, (series, view) in enumerate(views):
+        minima = Minima(problem, view, *[column.take(series, 0) for column in (starts, *brief)])
         for j, error in minima.errors.items():
             # On later views, outliers may be all that drew the search out of range.
             given = numbers[series[j]]
-            if turn == 0 and (given.stop >= _UNCONVERGED or given.nullity):
+            if turn == 0 and (given["stop"] >= _UNCONVERGED or given["nullity"]):
                 fits.fail(series.item(j), error)
-        wanted = np.ones(len(series), bool)
-        for rank in minima.ranked():
-            found, values = minima.starts(rank, wanted)
-            if len(found):
-                values = labels.canonical_start(
-                    problem, plan.spec, values, minima.deviations()[found]
-                )
-                converged = keep_better(plan, chunk, series[found], values, fits)
-                # Weights that follow the curve may rank the minima otherwise than the surrogate.
-                if objective.noise == Noise.CONSTANT:
-                    wanted[found] = ~converged
-            if (rank == 0 and not len(found)) or not np.count_nonzero(wanted):
-                break
+        is_settled = np.zeros(len(series), bool)
+        for found, values in minima.starts(is_settled):
+            deviations = partial(minima.deviations, found)
+            values = labels.canonical_start(problem, plan.spec, values, deviations)
+            converged = keep_better(plan, chunk, series[found], values, fits)
+            # Weights that follow the curve may rank the minima otherwise than the surrogate.
+            if objective.noise == Noise.CONSTANT:
+                is_settled[found] = converged
     # Where nothing was finite, a fit from any start at all will say so.
-    if len(lost := which[numbers["rows"][which] == 0]):
-        keep_better(plan, chunk, lost, np.nan_to_num(starts[lost], nan=1.0).clip(*box), fits)
+    rows = numbers["rows"]
+    if np.count_nonzero(rows) < len(rows) and len(lost := which[rows[which] == 0]):
+        anywhere = np.nan_to_num(starts[lost], nan=1.0).clip(problem.lower, problem.upper)
+        keep_better(plan, chunk, lost, anywhere, fits)
     return True
 
 
@@ -226,6 +221,7 @@ def _search_robustly(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFi
         fits.searched[series] |= was_masked
 
 
+@np.errstate(all="ignore")
 def _starts_from_parts(
     problem: FormulaProblem, data: Data, start: Array, pilot: Solution
 ) -> list[Array]:
@@ -237,9 +233,8 @@ def _starts_from_parts(
     parts = (*halves(keys)[:-1], *_without_stretches(data))
     if not (kept := [weighted.take(np.sort(part)) for part in parts if len(part) > size]):
         return []
-    starts, box = start[None].repeat(len(kept), 0), (problem.lower, problem.upper)
-    minima = Minima(problem.formula, joined(kept), starts, *box, core.options.seed)
-    return [values for rank in minima.ranked() for values in minima.starts(rank)[1]]
+    minima = Minima(problem, joined(kept), start[None].repeat(len(kept), 0))
+    return [values for _, rows in minima.starts(np.zeros(len(kept), bool)) for values in rows]
 
 
 def _without_stretches(data: Data) -> Iterator[Indices]:

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Data, sample
 from fitwell.errors import DegenerateData
-from fitwell.formula import Formula
+from fitwell.models.curves.problem import FormulaProblem
 from fitwell.models.curves.search.canonical import WHOLE_TURN, canonical, wrap_angles
 from fitwell.models.curves.search.multistart import (
     DECISIVE,
@@ -25,12 +25,18 @@ from fitwell.models.curves.search.multistart import (
     shift_cycles,
     shift_steps,
 )
-from fitwell.models.curves.search.projection import BY_CHANCE, Candidates, Coordinate, significance
+from fitwell.models.curves.search.projection import (
+    BY_CHANCE,
+    RSS,
+    Candidates,
+    Coordinate,
+    significance,
+    ties,
+)
 from fitwell.models.curves.search.separable import (
     FAR,
     FEW_STEPS,
     MANY_STEPS,
-    MINIMA,
     SeparableFormula,
     SeparableProblem,
     evaluate,
@@ -65,72 +71,67 @@ _CYCLES, _TRIES, _DRAWS, _STEPS = 12, 2, 24, 16
 class Minima:
     """The lowest minima of the RSS that a search finds for each series of a chunk.
 
-    `starts` has a row for each series, with NaN where a parameter has no start. A parameter whose
-    bounds are equal is fixed. With `budgets`, each series has already been `fitted`: its search
-    then ends after its budget unless it has far outdone that fit, and finds only what is better.
+    `starts` has a row for each series, with NaN where a parameter has no start. With `budgets`,
+    each series has already been `fitted`: its search then ends after its budget unless it has far
+    outdone that fit, and finds only what is better. The caller silences NumPy's warnings.
     """
 
-    @np.errstate(all="ignore")
     def __init__(
         self,
-        formula: Formula,
+        given: FormulaProblem,
         chunk: Chunk,
         starts: Array,
-        lower: Array,
-        upper: Array,
-        seed: int,
         fitted: Array | None = None,
         budgets: Array | None = None,
     ) -> None:
-        self._starts, self._bounds, self._seed = starts, (lower, upper), seed
+        self._given, self._starts, self._seed = given, starts, given.core.options.seed
         self.errors: dict[int, DegenerateData] = {}
         """The series whose best fit lies beyond the range of float64."""
-        parts = separated(formula, tuple((lower < upper).nonzero()[0].tolist()))
+        parts, lower, upper = separated(given.formula, given.free), given.lower, given.upper
         # A bound on a phase would cut the valley that it shares with its frequency.
-        turns = [k for k, turn in parts.periods.items() if upper[k] - lower[k] >= WHOLE_TURN * turn]
-        bounds = _without_bounds(lower, upper, turns)
-        self._problem = problem = SeparableProblem(parts, chunk.columns(), *bounds)
+        for k, period in parts.periods.items():
+            if upper[k] - lower[k] >= WHOLE_TURN * period:
+                lower, upper = _without_bounds(lower, upper, [k])
+        self._problem = problem = SeparableProblem(parts, chunk.columns(), lower, upper)
         if fitted is None or budgets is None:
-            self._best = self._checked(problem, _lowest(problem, starts, seed))
+            self._best = self._checked(problem, _lowest(problem, starts, self._seed))
         else:
             self._best = self._better_than(fitted, budgets, chunk.edges)
         if self.errors:
             self._best.rss[list(self.errors)] = math.inf
 
-    def deviations(self) -> Array:
-        """About the standard deviation of each series' y."""
-        series = self._problem.columns.series
-        deviations: Array = np.sqrt(series["tss"] / series["n"])
+    def deviations(self, which: Indices) -> Array:
+        """About the standard deviation of the y of these series."""
+        deviations: Array = np.sqrt(self._problem.field("tss") / self._problem.field("n"))[which]
         return deviations
 
-    def ranked(self) -> Iterator[int]:
-        """The ranks at which any series may have a start."""
-        yield 0
-        for rank in range(MINIMA):
-            if np.count_nonzero(self._problem.minimum(rank).rss < math.inf):
-                yield 1 + rank
+    def starts(self, is_settled: Any) -> Iterator[tuple[Indices, Array]]:
+        """The series that have a best start and those starts, then the second best, and so on.
 
-    @np.errstate(all="ignore")
-    def starts(self, rank: int, wanted: Any = True) -> tuple[Indices, Array]:
-        """Those `wanted` series that have a start of this rank, and those starts.
-
-        The best has rank 0. Other minima follow that chance might have made the lowest, or any if
-        the best is no proper minimum, such as a spike on one row.
+        The caller may mark a series as settled meanwhile, and then it gets no more. After the best
+        come the minima that chance might have made the lowest, or any if the best is no proper
+        minimum, such as a spike on one row.
         """
-        problem, found, starts = self._problem, self._best, self._starts
-        exists = found.rss < math.inf
-        if rank:
-            best, found = found, problem.minimum(rank - 1)
-            margin = np.where(best.is_minimum, 1.0 + BY_CHANCE / problem.field("n"), math.inf)
-            exists &= (found.rss < margin * best.rss) & ~found.ties(best)
-        which = (exists & wanted).nonzero()[0]
-        if not len(which):
-            return which, starts[:0]
+        problem, best = self._problem, self._best
+        exists = best.rss < math.inf
+        if len(which := exists.nonzero()[0]):
+            yield which, self._canonical(best, which)
+        if np.count_nonzero(is_settled) == len(which):
+            return
+        minima = problem.field("minima")
+        margin = np.where(best.is_minimum, 1.0 + BY_CHANCE / problem.field("n"), math.inf)
+        is_near = exists & (minima.T[RSS] < margin * best.rss) & ~ties(minima.T, best.table.T)
+        for rank in is_near.any(axis=1).nonzero()[0].tolist():
+            if len(which := (is_near[rank] & ~is_settled).nonzero()[0]):
+                yield which, self._canonical(Candidates(minima[:, rank]), which)
+
+    def _canonical(self, found: Candidates, which: Indices) -> Array:
+        problem, starts = self._problem, self._starts
         if len(which) < len(starts):
             problem, found, starts = problem.take(which), found[which], starts[which]
-        values = canonical(problem, found, starts).copy()
-        wrap_angles(values, problem.formula.periods, starts, *self._bounds)
-        return which, values
+        values = canonical(problem, found, starts)
+        wrap_angles(values, problem.formula.periods, starts, self._given.lower, self._given.upper)
+        return values
 
     def _better_than(self, fitted: Array, budgets: Array, edges: Indices) -> Candidates:
         """What brief searches find, and full ones after those that find much."""
@@ -142,8 +143,8 @@ class Minima:
             some = problem.take(which)
             lowest = _lowest(some, self._starts[which], seed).or_better(best[which])
             best[which] = self._checked(some, lowest)
-        x, y, roots = problem.columns[:3]
-        residuals = roots * (y - evaluate_each(problem.formula.tapes.basis, fitted, x, edges, 1)[0])
+        x, y, roots = problem.x, problem.y, problem.roots
+        residuals = roots * (y - evaluate_each(problem.formula.basis, fitted, x, edges, 1)[0])
         worthwhile = (1.0 - _WORTHWHILE) * np.add.reduceat(residuals * residuals, edges[:-1])
         best.rss[~is_outdone & ~(best.rss < worthwhile)] = math.inf
         return best
@@ -151,7 +152,7 @@ class Minima:
     def _checked(self, problem: SeparableProblem, best: Candidates) -> Candidates:
         """The results of full searches, after a look beyond the bounds and the range of float64."""
         formula, (lower, upper) = problem.formula, problem.bounds
-        if any(0.0 < abs(bound) < math.inf for bound in [*lower.tolist(), *upper.tolist()]):
+        if self._given.has_nonzero_bounds:
             free = formula.linear + formula.nonlinear
             sides, values = np.array([lower, upper])[:, None, free], best.values[:, free]
             rests = (np.abs(values / sides - 1.0) < 1e-9).any(axis=(0, 2))
@@ -161,16 +162,16 @@ class Minima:
                 unbounded = some.within(*_without_bounds(lower, upper, free))
                 found = _lowest(unbounded, self._starts[some.which], self._seed)
                 best[which] = best[which].or_better(some.descend(found.values, MANY_STEPS))
-        for j in problem.field("is_far").nonzero()[0].tolist() if formula.can_overflow else ():
-            if error := _overflow(problem.only(j), best[j], self._seed):
-                self.errors[problem.which.item(j)] = error
+        if problem.is_any_far and formula.can_overflow:
+            for j in problem.field("is_far").nonzero()[0].tolist():
+                if error := _overflow(problem.only(j), best[j], self._seed):
+                    self.errors[problem.which.item(j)] = error
         return best
 
 
 def _without_bounds(lower: Array, upper: Array, parameters: list[int]) -> tuple[Array, Array]:
-    if parameters:
-        lower, upper = lower.copy(), upper.copy()
-        lower[parameters], upper[parameters] = -math.inf, math.inf
+    lower, upper = lower.copy(), upper.copy()
+    lower[parameters], upper[parameters] = -math.inf, math.inf
     return lower, upper
 
 
@@ -206,16 +207,17 @@ def _by_size(
     """Search the small series together, and each of the others alone."""
     formula = problem.formula
     most_rows = 2 * _first_size(formula) if len(formula.amplitudes) < _MANY_COMPONENTS else 0
-    is_large = problem.field("n") > most_rows
-    if not len(large := is_large.nonzero()[0]):
+    if problem.most_rows <= most_rows:
         best = together(problem, slice(None))
     else:
+        is_large = problem.field("n") > most_rows
+        large = is_large.nonzero()[0]
         best = Candidates.unfitted(np.empty((len(is_large), formula.size)))
         if len(large) < len(is_large):
             best[~is_large] = together(problem.take(~is_large), ~is_large)
         for j in large.tolist():
             best[j] = alone(problem.only(j), j)
-    for j in range(len(is_large) if formula.lone_frequencies else 0):
+    for j in range(len(problem.which) if formula.lone_frequencies else 0):
         best[j] = shift_cycles(problem.only(j), best[j])
     return best
 
@@ -228,13 +230,13 @@ def _first_size(formula: SeparableFormula) -> int:
 
 
 def _lowest_alone(whole: SeparableProblem, start: Array, seed: int) -> Candidates:
-    size, n, best = _first_size(whole.formula), whole.series.n, Candidates.unfitted(start)
+    size, n, best = _first_size(whole.formula), whole.series["n"], Candidates.unfitted(start)
     if n <= 2 * size:
         return _search_components(whole, start, seed)
     while True:
         few = whole if n <= 2 * size else _subsample(whole, size, best, seed + size)
         found = _on_all_rows(whole, _search_components(few, best.values, seed + size))
-        is_real = (whole.series.tss - best.rss) * n > _REAL * best.rss
+        is_real = (whole.series["tss"] - best.rss) * n > _REAL * best.rss
         is_confirmed = is_real and (found.ties(best) or not found.beats(best))
         best = best.or_better(found)
         if few is whole or is_confirmed or best.is_convincing:
@@ -249,7 +251,7 @@ def _briefly_alone(
         return _backfit(whole, known, seed, budget)
     few = _subsample(whole, _first_size(whole.formula), known, seed)
     local = few.descend(known.values, FEW_STEPS)
-    found = brief_search(few, local, budget, seed)
+    found = brief_search(few, local[None], np.array([budget]), seed)[0]
     return _on_all_rows(whole, found) if found.beats(local) else known
 
 
@@ -273,7 +275,7 @@ def _subsample(whole: SeparableProblem, size: int, fit: Candidates, seed: int) -
     few = whole.on(x[rows], y[rows], roots[rows] * np.sqrt(counts[rows] / chances[rows]))
     few.whole = whole
     if whole.formula.wave_features:
-        few.columns.gaps[:] = whole.columns.gaps[whole.which]
+        few.series["gaps"] = whole.series["gaps"]
     return few
 
 
@@ -302,24 +304,24 @@ def _search_components(problem: SeparableProblem, start: Array, seed: int) -> Ca
                 return found
             best = best.or_better(found)
         start = best.values
-    return full_search(problem, start, seed)
+    return full_search(problem, np.array([start]), seed)[0]
 
 
 def _backfit(whole: SeparableProblem, best: Candidates, seed: int, budget: float) -> Candidates:
     """Refit the components, the least significant first, and then all together, while it helps."""
-    formula, limit = whole.formula, whole.series.work + budget
+    formula, limit = whole.formula, whole.series["work"] + budget
     amplitudes = masks(formula.amplitudes, formula.size)
     for cycle in range(_CYCLES):
         values = best.values
         strengths = [significance(mask, values, best.errors) for mask in amplitudes]
         for c in np.argsort(strengths, kind="stable").tolist():
-            if whole.series.work < limit:
+            if whole.series["work"] < limit:
                 values = _refit(whole, formula.one_by_one[c], values, hash((seed, cycle, c)))
         found = whole.descend(values, _STEPS)
         if found.ties(best) or not found.beats(best):
             break
         best = found
-        if whole.series.work >= limit:
+        if whole.series["work"] >= limit:
             break
     return best
 
@@ -327,7 +329,7 @@ def _backfit(whole: SeparableProblem, best: Candidates, seed: int, budget: float
 def _refit(whole: SeparableProblem, part: SeparableFormula, values: Array, seed: int) -> Array:
     """The better of a component as it is and the component drawn anew where the residuals are."""
     x, y, roots, _, _ = whole.sample
-    curve, own = (evaluate(f.tapes.basis, values, x, 1)[0] for f in (whole.formula, part))
+    curve, own = (evaluate(f.basis, values, x, 1)[0] for f in (whole.formula, part))
     problem = whole.on(x, y - (curve - own), roots, part)
     best = problem.descend(values, _STEPS)
     for turn in range(_TRIES):
@@ -335,7 +337,7 @@ def _refit(whole: SeparableProblem, part: SeparableFormula, values: Array, seed:
         blank[part.nonlinear] = math.nan
         problem.favour_waves(best)
         best = best.or_better(problem.descend(blank, _STEPS, _DRAWS, seed, turn, best))
-    whole.series.work += whole.series.pass_work + problem.series.work
+    whole.series["work"] += whole.series["pass_work"] + problem.series["work"]
     return best.values if best.rss < math.inf else values
 
 
@@ -422,15 +424,15 @@ VARIANCE_POWERS: dict[int, float] = {
 
 
 def surrogate_chunks(
-    objective: Objective, chunk: Chunk, parameters: int
-) -> list[tuple[Any, Chunk]]:
-    """The first of each series' `surrogates`, then the second of those that have one, and so on.
+    objective: Objective, chunk: Chunk, which: Indices, parameters: int
+) -> list[tuple[Indices, Chunk]]:
+    """The first `surrogates` of the series `which`, then the second of those with one, and so on.
 
-    Each chunk comes with the positions of its series.
+    Each chunk comes with the indices of its series.
     """
-    chunk = in_memory(chunk, FEW_ROWS)
+    chunk = in_memory(chunk.take(which), FEW_ROWS)
     if objective.noise == Noise.CONSTANT and objective.loss == Loss.SQUARED:
-        return [(slice(None), chunk)]
+        return [(which, chunk)]
     each = [
         surrogates(objective, sample(chunk.series(i), FEW_ROWS), parameters)
         for i in range(len(chunk))
@@ -438,7 +440,7 @@ def surrogate_chunks(
     chunks = []
     for turn in range(max(map(len, each))):
         members = [i for i, views in enumerate(each) if turn < len(views)]
-        chunks.append((members, joined([each[i][turn] for i in members])))
+        chunks.append((which[members], joined([each[i][turn] for i in members])))
     return chunks
 
 

@@ -6,7 +6,7 @@ it as a mask, which is a row with a 1 for each member.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -28,7 +28,7 @@ def bits(parameters: Iterable[int]) -> int:
     return sum(1 << k for k in parameters)
 
 
-def masks(sets: Sequence[Collection[int]], size: int) -> Indices:
+def masks(sets: Sequence[Iterable[int]], size: int) -> Indices:
     """A mask of `size` parameters for each set."""
     rows = np.zeros((len(sets), size), np.int64)
     for row, chosen in zip(rows, sets, strict=True):
