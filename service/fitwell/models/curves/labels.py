@@ -6,7 +6,8 @@ either, and is then relabelled. Values come as one row, or as a row for each ser
 """
 
 from collections.abc import Callable
-from itertools import compress
+from itertools import compress, groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -180,10 +181,8 @@ def warn_of_ambiguity(plan: CurvePlan, chunk: Chunk, fits: CurveFits) -> None:
         return
     which = ((numbers["stop"] < _UNCONVERGED) & (numbers["nullity"] == 0)).nonzero()[0]
     owners, others = equivalent_values(problem, chunk.take(which), values[which])
-    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-    for series, own in zip(
-        which[owners[firsts]].tolist(), np.split(others, firsts[1:]), strict=False
-    ):
+    for series, group in groupby(zip(which[owners].tolist(), others, strict=True), itemgetter(0)):
+        own = np.array([one for _, one in group])
         named = [dict(zip(problem.names, one, strict=True)) for one in own.tolist()]
         fits.extras[series]["alternatives"] = named
         fits.warnings[series].append(not_unique(problem.names, values[series], own))

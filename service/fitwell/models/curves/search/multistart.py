@@ -93,7 +93,7 @@ _TAMER = 6.0
 # A step or a count of cycles is moved at most this many times.
 _MOST_SHIFTS = 50
 # A step is tried in the gaps this many rows away, on either side.
-_ROWS_AWAY = np.unique(np.r_[0:12, np.geomspace(12, 1e5, 32).astype(int)])
+_ROWS_AWAY = np.outer([-1, 1], np.r_[0:12, np.geomspace(12, 1e5, 32).astype(int)]).ravel()
 
 # After those of its trial, a search keeps these candidates.
 _ROUND_BEST, _LEADER = 2, 3
@@ -463,23 +463,25 @@ def _choose_trials(
 
 def _best_of(problem: SeparableProblem, base: Candidates, k: int, tried: Array) -> Candidates:
     """The descent from the best of some values of parameter k."""
-    starts = np.tile(base.values, (len(tried), 1))
+    starts = base.values[None].repeat(len(tried), 0)
     starts[:, k] = tried
-    each = problem.take([0] * len(tried)).descend(starts, 0)
+    each = problem.take(np.zeros(len(tried), int)).descend(starts, 0)
     return problem.descend(starts[each.rss.argmin()], MANY_STEPS)
 
 
 def shift_steps(problem: SeparableProblem, candidate: Candidates) -> Candidates:
     """Move each step to the best gap between rows. It has no derivative that would lead there."""
+    x = problem.sample.x
     for k, tape in problem.formula.thresholds:
         for _ in range(_MOST_SHIFTS):
-            argument, slope = evaluate(tape, candidate.values, problem.sample.x)
-            crossings = np.unique(candidate.values[k] - argument / slope)
-            middles = (crossings[1:] + crossings[:-1]) / 2.0
-            if not len(middles := middles[np.isfinite(middles)]):
+            argument, slope = evaluate(tape, candidate.values, x)
+            crossings = np.sort(candidate.values[k] - argument / slope)
+            before, after = crossings[:-1], crossings[1:]
+            middles = (after + before) / 2.0
+            if not len(middles := middles[np.isfinite(middles) & (before < after)]):
                 break
             here = np.abs(middles - candidate.values[k]).argmin()
-            tried = middles[np.unique(np.r_[here - _ROWS_AWAY, here + _ROWS_AWAY] % len(middles))]
+            tried = middles[np.bincount((here + _ROWS_AWAY) % len(middles)).nonzero()]
             previous, shifted = candidate, _best_of(problem, candidate, k, tried)
             candidate = previous if previous.beats(shifted) else shifted
             if not candidate.beats(previous):

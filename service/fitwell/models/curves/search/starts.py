@@ -37,6 +37,7 @@ from fitwell.models.curves.search.separable import (
     FAR,
     FEW_STEPS,
     MANY_STEPS,
+    MINIMA,
     SeparableFormula,
     SeparableProblem,
     evaluate,
@@ -121,7 +122,7 @@ class Minima:
         minima = problem.field("minima")
         margin = np.where(best.is_minimum, 1.0 + BY_CHANCE / problem.field("n"), math.inf)
         is_near = exists & (minima.T[RSS] < margin * best.rss) & ~ties(minima.T, best.table.T)
-        for rank in is_near.any(axis=1).nonzero()[0].tolist():
+        for rank in range(MINIMA) if np.count_nonzero(is_near) else ():
             if len(which := (is_near[rank] & ~is_settled).nonzero()[0]):
                 yield which, self._canonical(Candidates(minima[:, rank]), which)
 
@@ -453,20 +454,21 @@ def in_memory(chunk: Chunk, size: int) -> Chunk:
 
 
 def joined(series: list[Data]) -> Chunk:
+    if len(series) == 1:
+        return Chunk.of(series[0])
     x, y = np.concatenate([one.x for one in series]), np.concatenate([one.y for one in series])
     weights = np.concatenate([np.ones(o.n) if o.weights is None else o.weights for o in series])
     data = Data(x, y, weights, "sample_weight", series[0].feature_names)
     return Chunk(data, np.cumsum([0, *(one.n for one in series)]))
 
 
-@np.errstate(all="ignore")
 def surrogates(objective: Objective, data: Data, parameters: int) -> list[Data]:
     """Rows and weights whose least-squares minima lie near the objective's, the likeliest first."""
     views = [data]
     if power := VARIANCE_POWERS[objective.noise]:
         is_counted = objective.noise == Noise.POISSON
         sizes = _local_counts(data) if is_counted else _sizes(data.y)
-        factors = (np.median(sizes) / sizes) ** power
+        factors = (_median(sizes) / sizes) ** power
         views = [_reweighted(data, factors)]
         # Weights from noisy rows draw a fit to those that happen to be low, so try milder ones too.
         if not data.y.all() or factors.max() > _UNEVEN:
@@ -478,6 +480,12 @@ def surrogates(objective: Objective, data: Data, parameters: int) -> list[Data]:
     return views
 
 
+def _median(values: Array) -> float:
+    """NumPy's own takes ten times as long on a short series."""
+    ordered = np.sort(values)
+    return float(0.5 * ordered[len(values) // 2] + 0.5 * ordered[(len(values) - 1) // 2])
+
+
 def _reweighted(data: Data, factors: Array) -> Data:
     weights = factors if data.weights is None else factors * data.weights
     usable = np.isfinite(weights).all() and weights.all()
@@ -486,7 +494,7 @@ def _reweighted(data: Data, factors: Array) -> Data:
 
 def _sizes(y: Array) -> Array:
     sizes: Array = np.abs(y)
-    return sizes if (y > 0.0).all() else np.maximum(sizes, _FAINT * np.median(sizes))
+    return sizes if (y > 0.0).all() else np.maximum(sizes, _FAINT * _median(sizes))
 
 
 def _local_counts(data: Data) -> Array:
@@ -494,7 +502,7 @@ def _local_counts(data: Data) -> Array:
     order, counts = np.argsort(data.x[:, 0], kind="stable"), data.y.copy()
     if data.x.shape[1] == 1:
         counts[order] = np.convolve(data.y[order], [0.25, 0.5, 0.25])[1:-1]
-    return counts + min(1.0, float(data.y.mean()))
+    return counts + min(1.0, float(data.y.sum()) / data.n)
 
 
 def _without_outliers(data: Data, parameters: int) -> list[Data]:
@@ -513,9 +521,9 @@ def _inliers(data: Data) -> Indices:
     if data.x.shape[1] == 1:
         windows = sliding_window_view(np.pad(y, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
         deviations = np.abs(y - np.sort(windows)[:, _NEIGHBOURS])
-        typical = np.median(np.abs(np.diff(y, prepend=y[0])))
+        typical = _median(np.abs(np.diff(y, prepend=y[0])))
     else:
-        deviations = np.abs(y - np.median(y))
-        typical = np.median(deviations)
+        deviations = np.abs(y - _median(y))
+        typical = _median(deviations)
     kept: Indices = np.sort(order[deviations <= _OUTLYING * typical])
     return kept
