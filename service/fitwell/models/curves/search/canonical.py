@@ -105,18 +105,18 @@ def _with_rates_in_order(problem: SeparableProblem, values: Array, starts: Array
     """The same curves with their rates nearest to their starts, or else in their usual order."""
     symmetries = problem.formula.symmetries
     rates, is_started = symmetries.rates, ~np.isnan(starts[:, symmetries.rates]).all(axis=1)
-    which = (is_started | (_misordered(symmetries, values) > 0)).nonzero()[0]
+    which = (is_started | (misordered(symmetries, values) > 0)).nonzero()[0]
     if len(which):
         owners, twins = alternatives(problem.take(which), values[which])
         owners = np.concatenate((which, which[owners]))
         choices = np.concatenate((values[which], twins))
         remoteness = _remoteness(choices[:, rates], starts[owners][:, rates]).round(3)
-        order = np.lexsort((_misordered(symmetries, choices), remoteness, owners))
+        order = np.lexsort((misordered(symmetries, choices), remoteness, owners))
         values[which] = choices[order[np.searchsorted(owners[order], which)]]
     return values
 
 
-def _misordered(symmetries: Symmetries, values: Array) -> Any:
+def misordered(symmetries: Symmetries, values: Array) -> Any:
     """For each row of values, how many pairs of subtracted rates are not in their usual order."""
     nowhere, edges = np.empty((len(values), 0)), np.arange(len(values) + 1)
     differences = evaluate_each(symmetries.rate_tape, values, nowhere, edges)
