@@ -126,3 +126,21 @@ def test_numbers_are_never_taken_for_the_levels_of_a_category():
     for call in (lambda: fit.predict([1]), lambda: fitwell.fit("ols", **request, predict_at=[1])):
         with pytest.raises(InvalidRequest, match="`cylinders` is a category"):
             call()
+
+
+def test_a_formula_predicts_null_only_where_the_data_leave_it_open():
+    t, noise = np.arange(8.0), np.random.default_rng(0).normal(0, 0.01, 8)
+    plane = {"x": np.c_[t, 2 * t], "y": 1 + 3 * t + noise, "formula": "a + b*x1 + c*x2"}
+    found = fitwell.fit("nonlinear", **plane).predict([[2.5, 5], [20, 40], [2.5, 0]])
+    np.testing.assert_allclose(found.predictions, [8.5, 61, np.nan], rtol=0.01)
+    assert found.warnings[0].code == "rank_deficient"
+
+    late = fitwell.fit("nonlinear", x=t, y=1 + noise, formula="a + b*(x > 50)", predict_at=[9, 60])
+    np.testing.assert_allclose(late.predictions, [1, np.nan], rtol=0.01)
+    product = fitwell.fit("nonlinear", x=t, y=3 * t + noise, formula="a*b*x", predict_at=[0, 90])
+    np.testing.assert_allclose(product.predictions, [0, 270], rtol=0.01)
+
+    doses, step = [0.1, 0.4, 1.6, 6.4, 25.6, 102.4], [100, 100, 100, 0, 0, 0]
+    for y in step, [100] * 6, [100, 100, 100, 30, 0, 0]:
+        fitted = fitwell.fit("nonlinear", x=doses, y=y, preset="4pl", predict_at=doses)
+        np.testing.assert_allclose(fitted.predictions, y, atol=0.01)

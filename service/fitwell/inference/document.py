@@ -11,6 +11,7 @@ from types import NoneType
 from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitwell.arrays import Array
 from fitwell.errors import InvalidModel, pointer_to
@@ -35,6 +36,10 @@ class Curve(Protocol):
 
     def std_errors(self, x: Array) -> Array | None:
         """The standard error of each value, NaN where unknown. None without a covariance."""
+
+    def undetermined(self, x: Array, low: Array, high: Array) -> NDArray[np.bool_] | None:
+        """Whether the data leave each value open, or None if they leave none. `low` and `high`
+        are the ranges of the fitted features."""
 
 
 Levels: TypeAlias = Mapping[str, tuple[str, ...]]

@@ -38,12 +38,8 @@ class FittedModel:
         return self.kind in ("ols", "nonlinear")
 
     def undetermined(self, x: Array) -> NDArray[np.bool_] | None:
-        """The points at which the data do not determine the curve, if there can be any.
-
-        Only a linear curve knows of such points, which its dependent terms leave.
-        """
-        find = getattr(self.curve, "undetermined", None)
-        return None if find is None else find(x, self.x_min, self.x_max)
+        """The points at which the data do not determine the curve, if there can be any."""
+        return self.curve.undetermined(x, self.x_min, self.x_max)
 
     def std_errors(self, x: Array) -> Array | None:
         """The standard error of the curve at each point, and NaN where it is undetermined."""

@@ -78,9 +78,9 @@ def predict(
 def _undetermined(count: int, points: int, field: str) -> FitWarning:
     message = (
         f"The data do not determine the curve at {count:,} of the {points:,} points in `{field}`, "
-        "so those predictions are null. Some terms depend on each other in the fitted rows but "
-        "not there, as at a combination of levels that never occurred. Add such rows to the fit, "
-        "or remove the terms that its `rank_deficient` warning names."
+        "so those predictions are null. Other estimates fit the rows as well and differ there, as "
+        "at a combination of levels that never occurred. Add such rows to the fit, or remove the "
+        "terms or parameters that its warning names."
     )
     return {"code": "rank_deficient", "message": message}
 

@@ -1,8 +1,10 @@
 """A fitted formula in a `model` document."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitwell.arrays import Array
 from fitwell.errors import InvalidFormula
@@ -13,6 +15,10 @@ from fitwell.runtime.threads import parallel_map, spans
 
 # A value depends on an undetermined direction unless its terms cancel to this share.
 _CANCELLED = 1e-6
+
+# A parameter that has faded out still moves the curve by a trace. A value is undetermined only if
+# it can move by this share of the curve's height.
+_NOTICEABLE = 1e-2
 
 _CELLS_PER_PIECE = 2**17
 
@@ -54,16 +60,44 @@ class FormulaCurve:
             _, slopes = self.formula.jacobian(self.parameters, x[rows], known.free)
             spread = (np.sqrt(known.variance) * known.factor) @ slopes
             variances[rows] = np.einsum("ij,ij->j", spread, spread) + 0.0 * known.variance
-            if len(blind := known.undetermined):
-                moves = np.abs(blind @ slopes) > _CANCELLED * (np.abs(blind) @ np.abs(slopes))
-                variances[rows][moves.any(axis=0)] = np.nan
+            if len(known.undetermined):
+                variances[rows][_changes(known.undetermined, slopes).any(axis=0)] = np.nan
 
         parallel_map(fill, spans(len(x), _CELLS_PER_PIECE // self.size + 1))
         return np.sqrt(variances)
 
+    def undetermined(self, x: Array, low: Array, high: Array) -> NDArray[np.bool_] | None:
+        """The points at which other parameters, which fit equally well, give another value.
+
+        Only directions that move an amplitude count. The others merely shift a step between two
+        rows, and such a curve is still to be drawn whole.
+        """
+        if (known := self.uncertainty) is None or not len(known.undetermined):
+            return None
+        is_linear = np.isin(known.free, self.formula.linear)
+        directions = known.undetermined[known.undetermined[:, is_linear].any(axis=1)]
+        sizes = np.abs(self.parameters.take(known.free))
+        height = np.nan_to_num(np.abs(self.values(np.array([low, high])))).max()
+
+        @np.errstate(all="ignore")
+        def find(rows: slice) -> Any:
+            values, slopes = self.formula.jacobian(self.parameters, x[rows], known.free)
+            # Each direction goes as far as to change some parameter by its own size.
+            reach = np.abs(directions / np.where(sizes, sizes, 1.0)).max(axis=1)
+            changes = _changes(directions, slopes) / reach[:, None]
+            return (changes > _NOTICEABLE * np.maximum(np.abs(values), height)).any(axis=0)
+
+        return np.concatenate(parallel_map(find, spans(len(x), _CELLS_PER_PIECE // self.size + 1)))
+
+
+def _changes(directions: Array, slopes: Array) -> Array:
+    """How fast each value changes along each direction, or 0 where its terms cancel."""
+    changes: Array = np.abs(directions @ slopes)
+    return np.where(changes > _CANCELLED * (np.abs(directions) @ np.abs(slopes)), changes, 0.0)
+
 
 def read_curve(curve: Fields, feature_names: tuple[str, ...], limits: Limits) -> FormulaCurve:
-    """The `curve` member of a nonlinear model, as `report.report` writes it."""
+    """The `curve` member of a nonlinear model, as `CurveFits.model` writes it."""
     try:
         formula = restore(curve.text("formula"), feature_names, limits)
     except InvalidFormula:
