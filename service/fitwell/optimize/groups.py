@@ -54,7 +54,6 @@ from fitwell.optimize.robust.outliers import Residuals, write_sizes
 from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution, Solutions, conclude, new_solutions
 from fitwell.optimize.solve import add_summary, advance_with, begun, drive
 from fitwell.optimize.state import (
-    STATE,
     SUMMARY,
     TRIAL,
     WEIGHTING,
@@ -196,15 +195,14 @@ class GroupedRun:
             works = groups.edges * per_row + np.arange(count + 1) * per_group
             cuts = np.unique([*works.searchsorted(range(0, self.work, _PIECE)), count])
             self.pieces = list(pairwise(cuts.tolist()))
-        self._passes = SLICE // (_REFITTING * self.work + 1) if len(self.pieces) == 1 else 0
 
     def solve(self, shared: Problem, start: Array) -> Solution:
         """The shared parameters' solution from a start. A quick one takes one kernel call."""
-        if self._passes >= _USUAL_PASSES:
+        if (passes := SLICE // (_REFITTING * self.work)) >= _USUAL_PASSES:
             checkpoint()
             starts, features = self.values.copy(), self.groups.x.shape[1]
             out = new_solutions(1, len(shared.free), len(start), features)
-            _solve(flattened(shared), self.flat, start, self._passes, (*out,))
+            _solve(flattened(shared), self.flat, start, passes, (*out,))
             if (solution := out.of(0)).stop != Stop.RUNNING:
                 return solution
             self.values[:], self.estimates.costs[:] = starts, math.inf
@@ -214,8 +212,6 @@ class GroupedRun:
         """Run the loop from this state until it stops."""
 
         def proceed() -> None:
-            if self._passes:
-                return _minimize(flattened(shared), self.flat, state, self._passes)
             slack = _slack(state.progress[0], len(self.groups.y))
             advance_with(shared, state, self.summarize(len(shared.free), slack, state.trial))
             if state.progress[0].accepted:
@@ -303,25 +299,17 @@ def accept(flat: Any) -> None:
             set_multiple(responses[_POINT, g, j], 1.0, responses[_TRIAL, g, j])
 
 
-@kernel(FLAT_PROBLEM, GROUPED, STATE, INT)
-def _minimize(shared: Any, flat: Any, state: State, passes: int) -> None:
-    run, (x, y, _, _, held) = state.progress[0], flat[2]
-    summary = new_summary(len(state.parameters), x.shape[1])
-    for _ in range(passes):
-        if run.stop != Stop.RUNNING:
-            return
-        summarize_groups(flat, *_NONE_KEPT, 0, len(held), state.trial, _slack(run, len(y)), summary)
-        advance_with(unflattened(shared), state, summary)
-        if run.accepted:
-            accept(flat)
-
-
 @kernel(FLAT_PROBLEM, GROUPED, VECTOR, INT, FLAT_SOLUTIONS)
 def _solve(shared: Any, flat: Any, start: Array, passes: int, out: Any) -> None:
-    problem = unflattened(shared)
-    state = new_state(len(problem.free), len(start), flat[2][0].shape[1])
+    problem, (x, y, _, _, held) = unflattened(shared), flat[2]
+    state = new_state(len(problem.free), len(start), x.shape[1])
+    run, summary = state.progress[0], new_summary(len(problem.free), x.shape[1])
     begin(problem, start, 0.0, state)
-    _minimize(shared, flat, state, passes)
+    while run.stop == Stop.RUNNING and run.passes < passes:
+        summarize_groups(flat, *_NONE_KEPT, 0, len(held), state.trial, _slack(run, len(y)), summary)
+        advance_with(problem, state, summary)
+        if run.accepted:
+            accept(flat)
     conclude(problem, state, Solutions(*out), 0)
 
 
