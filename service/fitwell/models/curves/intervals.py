@@ -4,6 +4,7 @@ One kernel gives every series its linear intervals, and another the profiles of 
 Any that is long, slow or unusual then goes on alone.
 """
 
+from collections.abc import Collection
 from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple, TypeAlias
@@ -72,10 +73,14 @@ def _estimands(
     for name, text in texts.items():
         function = expression(text, names, limits, pointer_to("derived", name), problem.formula)
         derived.append((function, tuple(map(names.index, function.parameters))))
-    linear = problem.formula.linear if problem.ratio is None else ()  # a distance is linear in none
-    quantities = quantities_of(core, range(len(names)), derived, linear)
+    quantities = quantities_of(core, range(len(names)), derived, linear_in(problem))
     are_linear = is_quadratic(problem) and not derived
     return Estimands(quantities, tuple(texts), tuple(derived), are_linear)
+
+
+def linear_in(problem: FormulaProblem) -> Collection[int]:
+    """The parameters that residuals are linear in. With errors in x they are distances, so none."""
+    return problem.formula.linear if problem.ratio is None else ()
 
 
 def is_quadratic(problem: FormulaProblem) -> bool:

@@ -42,7 +42,7 @@ from fitwell.inference.profiles.solve import (
 )
 from fitwell.models.curves.diagnosis import profile_incomplete
 from fitwell.models.curves.edges import domain_of
-from fitwell.models.curves.intervals import is_noise_known, is_quadratic, profile_within
+from fitwell.models.curves.intervals import is_noise_known, is_quadratic, linear_in, profile_within
 from fitwell.models.curves.local import FEWEST_SAMPLED
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.shared.solution import (
@@ -127,7 +127,7 @@ def _joint(
     core, layout = sharing.grouped.keeping(np.array(held, np.int64).reshape(len(held), size))
     places = [*layout.places.tolist(), range(size)]
     derived = [(function, [places[k][j] for k, j in used]) for function, used in functions]
-    linear = {own[j] for own in places for j in sharing.alone.formula.linear}
+    linear = {own[j] for own in places for j in linear_in(sharing.alone)}
     return core, layout, quantities_of(core, [places[k][j] for k, j in parameters], derived, linear)
 
 
@@ -280,7 +280,7 @@ class GlobalIntervals:
                     wanted[q] = [], [function]
             for q, (parameters, derived) in wanted.items() if len(which) else ():
                 table[which, q, GUESSED] = 1.0
-                quantities = quantities_of(own.core, parameters, derived, own.formula.linear)
+                quantities = quantities_of(own.core, parameters, derived, linear_in(own))
                 jobs.append((part.chunk, fits, which, quantities, table[:, q]))
         if_time_allows(lambda: parallel_map(lambda job: self._profile_held(*job), jobs))
 

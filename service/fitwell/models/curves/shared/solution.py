@@ -121,7 +121,7 @@ class Sharing:
         used = [{*parameters_of(margin)} & {*problem.free} for margin in margins_of(problem)]
         self.has_tied_edges = any(len(own) > 1 and not own.isdisjoint(local) for own in used)
         """Whether an own parameter may have to follow another along an edge of the domain."""
-        is_convex = objective.loss in (Loss.SQUARED, Loss.HUBER)
+        is_convex = objective.loss in (Loss.SQUARED, Loss.HUBER) and problem.ratio is None
         self.has_one_own_minimum = is_convex and {*local} <= {*problem.formula.linear}
         """Whether a series' own parameters need no search, wherever the shared ones are."""
 
