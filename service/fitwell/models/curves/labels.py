@@ -40,9 +40,9 @@ _NEVER_NEGATIVE = dict.fromkeys(("4pl", "5pl", "hill"), _LOG_DOSES) | {
 
 _PLATEAUS_SWAPPED: FitWarning = {
     "code": "plateaus_swapped",
-    "message": "`fixed` or `bounds` have put `top` below `bottom`, so the curve runs against the "
-    "sign of `slope`. `top` is meant to be the higher plateau, and `slope` negative if the curve "
-    "falls.",
+    "message": "`fixed`, `bounds` or a shared `slope` have put `top` below `bottom`, so the curve "
+    "runs against the sign of `slope`. `top` is meant to be the higher plateau, and `slope` "
+    "negative if the curve falls.",
 }
 
 _UNCONVERGED = Stop.MAX_ITERATIONS.value

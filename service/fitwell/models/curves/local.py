@@ -19,13 +19,21 @@ from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.rounding import may_be_false_minimum, without_false_minimum
 from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel, subroutine
 from fitwell.numerics.vectors import matrix
-from fitwell.optimize.problem import FLAT_PROBLEM, Method, Problem
+from fitwell.optimize.problem import FLAT_PROBLEM, Method, Problem, pass_work, unflattened
 from fitwell.optimize.ranking import is_better
 from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution
-from fitwell.optimize.solve import SHARED_PASSES, Unfinished, finish, resume, solve, solve_series
+from fitwell.optimize.solve import (
+    SHARED_PASSES,
+    Unfinished,
+    begun,
+    finish,
+    resume,
+    solve,
+    solve_series,
+)
 from fitwell.optimize.stalls import has_stalled, settle
 from fitwell.optimize.state import State, Stop
-from fitwell.runtime.deadline import Interrupted
+from fitwell.runtime.deadline import SLICE, Interrupted
 
 # The sample is this share of the rows, up to a size that saves all the passes that it can.
 _SHARE, _MOST_ROWS = 1 / 16, 8_192
@@ -67,9 +75,7 @@ def minimize(plan: CurvePlan, chunk: Chunk, starts: Array, fits: CurveFits) -> N
             continue
         descend = LocalFits(problem, own, plan.limits if is_traced else None)
         try:
-            fits.keep(
-                series, descend(starts[series], None if solution.stop == Stop.RUNNING else solution)
-            )
+            fits.keep(series, descend(starts[series], solution))
         except Interrupted:
             if descend.best:
                 fits.keep(series, descend.best)
@@ -96,7 +102,10 @@ def _minimize_each(
     out: Any,
 ) -> bool:
     """Returns whether any series is unsettled."""
-    solve_series(flat, x, y, weights, edges, starts, False, 0.0, SHARED_PASSES, most_rows, out)
+    # A fit that runs out of passes must begin again, so a few series get all that time allows.
+    work = len(starts) * pass_work(unflattened(flat), len(y) // max(len(starts), 1))
+    passes = max(SHARED_PASSES, SLICE // max(work, 1))
+    solve_series(flat, x, y, weights, edges, starts, False, 0.0, passes, most_rows, out)
     return len(_unsettled(out[0])) > 0
 
 
@@ -122,7 +131,7 @@ class LocalFits:
         """The best that any call has reached, even if the deadline cut it short."""
 
     def __call__(self, start: Array, reached: Solution | None = None) -> Solution:
-        """`reached` is where the loop stopped from this start, if it has been run already."""
+        """`reached` is where a call for many series left this start, if there was one."""
         try:
             solution = self._descend(start, reached)
         except Unfinished as unfinished:
@@ -140,6 +149,9 @@ class LocalFits:
                 return solution
             spent = solution.work
         solution = reached or solve(core, self.rows, start, self.trace)
+        if solution.stop == Stop.RUNNING:
+            state = begun(core, start, len(self.rows.feature_names))
+            solution = finish(core, self.rows, state, self.trace)
         if has_stalled(core, solution):
             linear = self.problem.formula.linear
             on_edge = along_edges(domain_of(self.problem, self.rows), self._noted(solution))
