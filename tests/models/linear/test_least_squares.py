@@ -122,6 +122,13 @@ def test_statistics_follow_a_change_of_units():
     close(curve(scaled).std_errors(x * 1e-90) ** 2, curve(plain).std_errors(x) ** 2 * 1e120)
 
 
+@pytest.mark.parametrize("unit", [1.0, 1e-150, 1e150])
+def test_reduced_chi2_is_that_of_the_data_s_own_units(unit):
+    x, y, sigma = regression(25, 2)
+    peer = sm.WLS(y, sm.add_constant(x), weights=sigma**-2).fit()
+    close(fit("ols", unit * x, y, sigma=sigma)["reduced_chi2"], peer.scale)
+
+
 def test_known_sigma_is_not_rescaled():
     x, y, sigma = regression(25, 2)
     result, design = fit("ols", x, y, sigma=sigma), sm.add_constant(x) / sigma[:, None]

@@ -125,6 +125,53 @@ def test_a_polynomial_of_timestamps_for_each_level_keeps_its_digits_without_an_i
     close(fit.rss, sum(found[0].item() for _, found in apart))
 
 
+def exact_design(frame, names):
+    """The columns that these names stand for, to mpmath's precision."""
+
+    def factor(name, row):
+        if level := re.fullmatch(r"(\w)\[(\w)\]", name):
+            return int(row[level[1]] == level[2])
+        feature, _, power = name.partition("^")
+        return mpmath.mpf(row[feature]) ** int(power or 1) if name else 1
+
+    rows = frame.to_dict("records")
+    return mpmath.matrix(
+        [[mpmath.fprod(factor(f, row) for f in name.split("*")) for name in names] for row in rows]
+    )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        ["g", "x*g", "x^2*g"],
+        ["x", "g", "x*g", "x^2*g", "x^3*g"],
+        ["x^2", "g", "x*g"],
+        ["g", "x", "x^2", "x^3"],
+        ["g*h", "h*x*g", "x^2*h"],
+    ],
+)
+@pytest.mark.parametrize("tau", [None, 1e-22, 0.1])
+def test_timestamps_keep_their_digits_however_the_levels_are_coded(terms, intercept, tau):
+    frame = grouped().assign(x=lambda frame: 1.7e9 + np.round(60 * frame.x))
+    options = {} if tau is None else {"tau": tau, "standardize": False}
+    kind = "ridge" if options else "ols"
+    fit = fitwell.fit(kind, data=frame, terms=terms, fit_intercept=intercept, **options)
+    with mpmath.workdps(200):
+        design = exact_design(frame, [*fit.terms, *[""] * intercept])
+        penalty = mpmath.diag([tau or 0] * len(fit.terms) + [0] * intercept)
+        inverse = (design.T * design + penalty) ** -1
+        truth = inverse * design.T * mpmath.matrix(frame.y.tolist())
+        fitted = np.array((design * truth).tolist(), float)[:, 0]
+    assert "rank_deficient" not in [warning["code"] for warning in fit.warnings]
+    close(fit.predict(data=frame), fitted, atol=1e-7)
+    if tau is None:
+        count = len(fit.terms)
+        close(fit.weights, np.array(truth.tolist(), float)[:count, 0])
+        variances = np.diag(np.array(inverse.tolist(), float))[:count]
+        close(fit.std_errors, np.sqrt(variances * np.sum((frame.y - fitted) ** 2) / fit.dof))
+
+
 def test_a_category_nested_in_another_is_dependent():
     frame = grouped()
     frame["k"] = np.where(frame.g == "a", "p", "q")

@@ -19,8 +19,9 @@ from fitwell.models.linear.design.layout import (
     LAYOUT,
     NONE,
     Layout,
+    add_shares,
     convert,
-    convert_into,
+    recode,
     tabulate,
 )
 from fitwell.models.linear.passes import Mask
@@ -368,10 +369,19 @@ def describe_terms(layout: Layout, state: State, columns: Array, term_columns: A
                 if layout.mixed and s >= 0 and share != 0.0:
                     add_multiple(term_columns[t], share, columns[s])
                     parts += abs(share) * stats[NORM, s]
-            term_stats[NORM, t] = norm(term_columns[t]) if layout.mixed else stats[NORM, t]
-            if layout.mixed and term_stats[NORM, t] <= RANK_TOLERANCE * parts:
-                term_stats[NORM, t] = 0.0
-                set_multiple(term_columns[t], 0.0, term_columns[t])
+            term_stats[NORM, t] = parts if layout.mixed else stats[NORM, t]
+    if not layout.mixed:
+        return
+    steps = layout.recoding[:, ::-1]
+    recode(steps, -1, term_stats[MEAN])
+    recode(steps, 1, term_stats[NORM])
+    for entry in range(term_columns.shape[1]):
+        recode(steps, -1, term_columns[:, entry])
+    for t in range(layout.size - 1):
+        parts, term_stats[NORM, t] = term_stats[NORM, t], norm(term_columns[t])
+        if term_stats[NORM, t] <= RANK_TOLERANCE * parts:
+            term_stats[NORM, t] = 0.0
+            set_multiple(term_columns[t], 0.0, term_columns[t])
 
 
 @kernel(LAYOUT, *[MATRIX] * 5, INTS, FLOAT, MATRIX, MATRIX_OUT, MATRIX_OUT, VECTOR_OUT)
@@ -396,7 +406,10 @@ def complete_fits(
     column instead of from the weights.
     """
     terms, rest = len(columns) - 1, vector(columns.shape[1])
-    convert_into(layout, tables[EXPANSION], weights, coefficients)
+    of_blocks = weights.copy() if len(layout.recoding) else weights
+    for row in range(len(weights)):
+        recode(layout.recoding[::-1], -1, of_blocks[row, 1:])
+    add_shares(layout, tables[EXPANSION], of_blocks, coefficients)
     for row in range(len(weights)):
         slopes, out, parts = weights[row, 1:], coefficients[row], 0.0
         set_multiple(rest, 1.0, columns[terms])

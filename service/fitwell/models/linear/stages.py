@@ -277,7 +277,9 @@ def _report_each(layout: Layout, states: Table, parameters: int, centred_norm: f
         total = (centred_norm if spanning else y_norm) ** 2
         state.centered, state.deviation = layout.centred or spanning, math.nan
         measure_fit(state, state.n, parameters, state.solution_rss, total, state.weight)
-        state.rss = rescale(state.rss, 2.0 * (exponent + exponent_of(state.root_unit)))
+        squared = 2.0 * (exponent + exponent_of(state.root_unit))
+        state.rss = rescale(state.rss, squared)
+        state.reduced_chi2 = rescale(state.reduced_chi2, squared)
         state.mse, state.rmse = rescale(state.mse, 2.0 * exponent), rescale(state.rmse, exponent)
         error = to_data_units(state.solution[0], state.term_stats, state.y_unit, state.weights)
         set_multiple(state.coefficients, 1.0 / state.y_unit, state.solution[1])

@@ -21,7 +21,7 @@ from fitwell.data import Data
 from fitwell.errors import DegenerateData
 from fitwell.models.linear.design.design import Design
 from fitwell.models.linear.design.evaluation import functions_at
-from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, expand_terms
+from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout, expand_terms, recode_in_python
 from fitwell.numerics.jit import (
     INTS,
     MATRICES,
@@ -96,6 +96,8 @@ class Basis:
             own = slice(*layout.start[block : block + 2])
             for level in range(width):
                 table[first + level, layout.first[layout.support[own]] + level] = shares[own]
+        for function in table.T:
+            recode_in_python(layout.recoding[:, ::-1], -1, function[1:])
         return table
 
 

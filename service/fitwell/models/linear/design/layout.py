@@ -20,12 +20,17 @@ The terms here are products of the variables times their `units`, so that none o
     HIGH + LOW   is the share of term s in function b, in double-double.
 
 The same shares hold for each level of a block with categories.
+
+In `x*g` beside `g`, only the first has a column for the first level of `g`, so it is not the child
+of the second. Such blocks are laid out as `x` and `x*g` without that level, which span the same,
+and `Layout.recoding` turns their weights into those that were asked for.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -44,9 +49,11 @@ from fitwell.numerics.tables import Format, RecordType, Table
 from fitwell.numerics.vectors import vector
 
 NONE = -1
+SWAP, ADD = range(2)
 # Newton's basis is always factored by rows, which past this many blocks takes too long for a wide
 # design. The products themselves are then the basis.
 MOST_NEWTON_BLOCKS = 2_000
+_NO_STEPS = np.zeros((0, 3), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +85,14 @@ class Layout:
     start: Annotated[Indices, "starts"]
     support: Annotated[Indices, "entries"]
     """From `start[b]` to `start[b + 1]`: the blocks whose terms appear when b is multiplied out."""
+    recoding: Annotated[Indices, "steps", 3]
+    """The steps (term, SWAP or ADD, other term) that `recode` takes. Most layouts have none."""
 
     @cached_property
     def record(self) -> Table:
         """The layout as Python gives it to a kernel."""
         sizes = {"blocks": len(self.first), "starts": len(self.start), "entries": len(self.support)}
-        own = Format.of(Layout, **sizes)
+        own = Format.of(Layout, steps=len(self.recoding), **sizes)
         own.records(table := own.zeros(1))[0] = astuple(self)
         return table
 
@@ -94,14 +103,12 @@ LAYOUT = RecordType(Layout)
 def lay_out(
     blocks: Sequence[Block], sizes: dict[int, int], variables: Variables, intercept: bool
 ) -> Layout:
+    blocks, recoding = _without_first_levels(blocks, sizes)
     products = _hierarchical(blocks, variables)
     firsts = np.cumsum([1, *(block.width for block in blocks)]).tolist()
     position = {product: at for at, product in enumerate(products)}
     index = _divisors_first(products)
-    nested = any(
-        len(p.numbers) > 1 or (p.categories and p.numbers and p.times(()) in index)
-        for p in products
-    )
+    nested = any(len(p.numbers) > 1 or (p.numbers and p.times(()) in position) for p in products)
     newton = not nested or len(blocks) <= MOST_NEWTON_BLOCKS
     entries, supports, child = [(0, NONE, NONE, NONE, 0, 1)], [[0]], {}
     for product in list(index)[1:]:
@@ -110,12 +117,12 @@ def lay_out(
         if numbers:
             parent, variable = index.get(product.times(numbers[:-1]), 0), numbers[-1]
             # With no constant to take up a shift, the first factor stays as it is.
-            constant = product.times(()) in index if categories else intercept
+            constant = product.times(()) in position or (intercept and not categories)
             power = numbers.count(variable)
             node = power - 1 - (not constant and power == len(numbers)) if newton else NONE
         if categories:
             category = categories[0]
-        if len(categories) > 1 or full:
+        if len(categories) > 1 or (categories and full):
             crossed = Crossed(blocks[at].name, categories, product.levels(sizes))
             category = variables.add(product.times(()), crossed)
         if parent or not categories:
@@ -129,7 +136,7 @@ def lay_out(
     plane = dense and not nested and variable_[1:].tolist() == list(range(len(variables)))
     links = parent_, variable_, node_, category_
     flags = intercept, nested, nested and bool((node_ != NONE).any()), dense, plane
-    return Layout(firsts[-1], *flags, *links, first, width, start, support)
+    return Layout(firsts[-1], *flags, *links, first, width, start, support, recoding)
 
 
 def plane_layout(features: int, intercept: bool) -> Layout:
@@ -141,9 +148,63 @@ def plane_layout(features: int, intercept: bool) -> Layout:
         node[1:], start = 0, np.maximum(2 * start - 1, 0)
         support = np.column_stack([parent, blocks]).ravel()[1:]
     links = parent, blocks - 1, node, category
-    return Layout(
-        features + 1, intercept, False, False, True, True, *links, blocks, width, start, support
-    )
+    flags = intercept, False, False, True, True
+    return Layout(features + 1, *flags, *links, blocks, width, start, support, _NO_STEPS)
+
+
+def _without_first_levels(
+    blocks: Sequence[Block], sizes: dict[int, int]
+) -> tuple[Sequence[Block], Indices]:
+    """The blocks to lay out, and their `recoding`. None is split unless one so gets a parent."""
+    if not any(block.product.full for block in blocks):
+        return blocks, _NO_STEPS
+    split, closed = dict[Block, list[tuple[Block, Indices]]](), set[Product]()
+    for block in sorted(blocks, key=lambda block: len(block.product.numbers)):
+        own = _parts(block, sizes)
+        lower = [divisor for part, _ in own for divisor in part.product.divisors()]
+        # Parts are added up, so they need one unit, which they lack if some are multiplied out.
+        if len(block.product.numbers) < 2 or closed.issuperset(lower):
+            split[block] = own
+            closed.update(part.product for part, _ in own)
+    has_parent = any(p.numbers and closed.issuperset(p.divisors()) for p in closed)
+    parts, slots, sums = list[Block](), list[int](), list[tuple[int, int, int]]()
+    for block in blocks:
+        start, (categories, _, full) = len(slots), block.product
+        for part, columns in split.get(block, [(block, np.arange(block.width))]):
+            # A constant that stands in for the intercept must not be taken for block 0.
+            apart = CONSTANT in closed and not part.product.categories
+            parts.append(part.coded(frozenset(), frozenset([NONE]), sizes) if apart else part)
+            slots += (start + columns).tolist()
+        for category in sorted(full) if block in split else ():
+            along = np.moveaxis(start + _columns(block, sizes), categories.index(category), -1)
+            rows = along.reshape(-1, sizes[category]).tolist()
+            sums += [(term, ADD, first) for first, *others in rows for term in others]
+    if not has_parent or len(parts) > MOST_NEWTON_BLOCKS:
+        return blocks, _NO_STEPS
+    swaps = []
+    for at in range(len(slots)):
+        while (slot := slots[at]) != at:
+            swaps.append((at, SWAP, slot))
+            slots[at], slots[slot] = slots[slot], slot
+    return parts, np.array(swaps + sums, np.int64).reshape(-1, 3)
+
+
+def _parts(block: Block, sizes: dict[int, int]) -> list[tuple[Block, Indices]]:
+    """The blocks with no first level that span this one, each with the columns that it replaces.
+
+    A part that lacks a category takes the place of that category's first level.
+    """
+    (categories, _, full), columns, parts = block.product, _columns(block, sizes), []
+    choices: Any = [(0, slice(1, None)) if c in full else (slice(None),) for c in categories]
+    for levels in itertools.product(*choices):
+        kept = frozenset(c for c, own in zip(categories, levels, strict=True) if own != 0)
+        parts.append((block.coded(kept, frozenset(), sizes), np.ravel(columns[levels])))
+    return [(part, own) for part, own in parts if part.width]
+
+
+def _columns(block: Block, sizes: dict[int, int]) -> Indices:
+    """The numbers of a block's columns, with an axis for each of its categories."""
+    return np.arange(block.width).reshape([len(levels) for levels in block.product.levels(sizes)])
 
 
 def _hierarchical(blocks: Sequence[Block], variables: Variables) -> list[Product]:
@@ -241,16 +302,41 @@ def tabulate(layout: Layout, nodes: Array, units: Array, tables: Array) -> None:
             high[at], low[at] = exact_sum(*add_product(high[at], low[at], upper, lower, shift, 0.0))
 
 
+def recode_in_python(steps: Indices, sign: int, values: Array) -> None:
+    """Swap each step's two values, or add the second times `sign` to the first.
+
+    With `Layout.recoding` and 1, the weights of the blocks become those of the terms. The steps in
+    reverse order and −1 undo that. Each step read backwards and −1 do the same for their columns.
+    """
+    for step in range(len(steps)):
+        first, second = steps[step, 0], steps[step, 2]
+        if steps[step, 1] == SWAP:
+            values[first], values[second] = values[second], values[first]
+        else:
+            values[first] += sign * values[second]
+
+
+recode = subroutine()(recode_in_python)
+
+
 def convert(layout: Layout, shares: Array, rows: Array) -> Array:
-    """Rows of coefficients as weights, by HIGH. Or the other way, by EXPANSION."""
+    """Rows of coefficients as weights, by HIGH."""
     out = np.zeros((len(rows), layout.size))
     convert_into(layout.record, shares, rows, out)
     return out
 
 
-@kernel(LAYOUT, VECTOR, MATRIX, MATRIX_OUT, allocates=False, fastmath=REORDER)
+@kernel(LAYOUT, VECTOR, MATRIX, MATRIX_OUT, allocates=False)
 def convert_into(layout: Layout, shares: Array, rows: Array, out: Array) -> None:
-    """Add what `convert` gives to `out`."""
+    """Fill `out`, from zeros, with what `convert` gives."""
+    add_shares(layout, shares, rows, out)
+    for row in range(len(out)):
+        recode(layout.recoding, 1, out[row, 1:])
+
+
+@subroutine(fastmath=REORDER)
+def add_shares(layout: Layout, shares: Array, rows: Array, out: Array) -> None:
+    """Turn coefficients into the blocks' weights by HIGH, or the other way by EXPANSION."""
     for row in range(len(rows)):
         for block in range(len(layout.first)):
             for level in range(layout.width[block]):
@@ -288,3 +374,4 @@ def exact_weights(
         high[t] += low[t]
         if abs(high[t]) < DOUBLE_DOUBLE_NOISE * parts[t]:
             high[t] = 0.0
+    recode(layout.recoding, 1, high[1:])
