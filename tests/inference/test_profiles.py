@@ -12,7 +12,7 @@ from fitwell.data import make_data
 from fitwell.inference.profiles import solve
 from fitwell.models.curves.presets import PRESETS
 from fitwell.operations.pipeline import fit_rows as fit_nonlinear
-from fitwell.runtime.deadline import Deadline, checkpoint
+from fitwell.runtime.budget import Deadline, checkpoint
 from tests.inference.designs import DESIGNS, absorption, decay, four_pl, logistic, rise, saturation
 from tests.inference.profile_in_scipy import faults
 from tests.models.curves.test_limits_and_edges import half_round

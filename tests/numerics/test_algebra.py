@@ -9,16 +9,19 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 from fitwell.numerics.double_double import add_product
-from fitwell.numerics.gram import add_gram
 from fitwell.numerics.jit import INT, MATRIX, MATRIX_OUT, VECTOR, VECTOR_OUT, kernel
-from fitwell.numerics.qr import rank_detecting_qr, update_qr
-from fitwell.numerics.svd import condition, jacobi_svd, jacobi_sweep
-from fitwell.numerics.triangular import (
+from fitwell.numerics.matrices import (
+    add_gram,
     cholesky,
+    condition,
     invert_triangle,
+    jacobi_svd,
+    jacobi_sweep,
     multiply_triangle,
+    rank_detecting_qr,
     solve_transposed,
     solve_triangle,
+    update_qr,
 )
 from fitwell.numerics.vectors import EPSILON, extent, norm
 

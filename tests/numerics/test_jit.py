@@ -41,9 +41,9 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 import numpy as np, pytest
-from fitwell.numerics.callbacks import CALLBACK, callback, kernel_at, prototype
+from fitwell.numerics.jit import CALLBACK, callback, kernel_at, prototype
 from fitwell.numerics.jit import FLOAT, INT, VECTOR, kernel
-from fitwell.numerics.tuples import tuple_of
+from fitwell.numerics.jit import tuple_of
 
 class Line(NamedTuple):
     x: np.ndarray

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
+from fitwell.runtime.budget import Deadline, Interrupted, checkpoint
 from fitwell.runtime.threads import parallel_map
 
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 import pytest
 
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.runtime.deadline import checkpoint, if_time_allows
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, if_time_allows, reserve
 from fitwell.server.endpoint import Endpoint
 from fitwell.server.jobs import JobPool
 from fitwell.server.operations import OPERATIONS

@@ -16,7 +16,7 @@ from fitwell.errors import Busy, DegenerateData, InvalidFile, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.tables import needs_of
-from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
+from fitwell.runtime.budget import Deadline, Interrupted, checkpoint
 from fitwell.tables.datasets import dataset as datasets
 from fitwell.tables.datasets import schedulers
 from fitwell.tables.formats import parquet

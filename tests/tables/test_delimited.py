@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fitwell.errors import FitwellError
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.runtime.deadline import Deadline, Interrupted
+from fitwell.runtime.budget import Deadline, Interrupted
 from fitwell.specs.tables import TableSpec
 from fitwell.tables.formats import delimited
 from tests.tables.reading import read, refused, rows, table

@@ -12,7 +12,7 @@ import pytest
 
 from fitwell.errors import FitwellError, TooLarge
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.runtime.memory import run_metered
+from fitwell.runtime.budget import run_metered
 from tests.tables.reading import parquet, read, refused, rows, table
 
 NOON = dt.datetime(1970, 1, 11, 12, tzinfo=dt.UTC)

@@ -10,7 +10,7 @@ import pytest
 
 from fitwell.errors import FitwellError, TooLarge
 from fitwell.limits import DEFAULT_LIMITS
-from fitwell.runtime.memory import run_metered
+from fitwell.runtime.budget import run_metered
 from tests.tables.reading import read, refused, rows, saved, table, xlsx
 
 ROWS = [[0.5, 2.25], [1.5, -4.5], [2, 1.234]]

@@ -18,7 +18,7 @@ from fitwell.formula.graph import amplitudes, assemble, fused, linear_set
 from fitwell.formula.operations import FEATURE, HEADER, INSTRUCTION, POWER
 from fitwell.formula.tokens import Tokens, is_number, name_of
 from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fitwell.arrays import Array
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 Function = Callable[[Array], Array]
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fitwell.arrays import Array
 from fitwell.errors import InvalidModel, pointer_to
 from fitwell.limits import Limits
-from fitwell.numerics.ranges import all_finite
+from fitwell.numerics.vectors import all_finite
 
 FORMAT = 3
 

@@ -11,7 +11,7 @@ from fitwell.errors import InvalidModel
 from fitwell.inference.branches import Branch, Function, branches, crossings
 from fitwell.inference.fitted import FittedModel
 from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.common import DEFAULT_LEVEL
 from fitwell.specs.models import Sample

@@ -11,7 +11,7 @@ from fitwell.inference.document import ALWAYS_COVARIANCE
 from fitwell.inference.fitted import FittedModel
 from fitwell.inference.statistics import r_squared
 from fitwell.limits import DEFAULT_LIMITS, Limits
-from fitwell.numerics.ranges import count_outside
+from fitwell.numerics.vectors import count_outside
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.common import DEFAULT_LEVEL
 from fitwell.specs.results import FitWarning, Maybe

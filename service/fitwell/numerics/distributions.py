@@ -15,8 +15,8 @@ from numba.extending import get_cython_function_address
 from scipy.special import cython_special
 
 from fitwell.numerics.fingerprint import Linked
-from fitwell.numerics.intrinsics import extend
 from fitwell.numerics.jit import jitable
+from fitwell.numerics.simd import extend
 
 
 class _Special(Linked):

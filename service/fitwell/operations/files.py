@@ -14,7 +14,7 @@ from fitwell.operations.kinds import specs_with
 from fitwell.operations.pipeline import fit_batch, fit_data, fit_rows
 from fitwell.operations.tables import SERIES_ROLES, constants_of, needs_of, with_table
 from fitwell.results.fits import Results
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import reserve
 from fitwell.specs.base import Positive, Schema, combined
 from fitwell.specs.common import Spec
 from fitwell.specs.tables import ColumnOptions, FileOptions, TableContents, TableSpec

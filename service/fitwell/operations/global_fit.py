@@ -14,8 +14,7 @@ from fitwell.models.curves.shared import fit
 from fitwell.models.curves.shared.solution import GlobalProblem
 from fitwell.operations.pipeline import check, complete
 from fitwell.operations.series import Series, SeriesFields, read_series
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.specs.base import Names
 from fitwell.specs.curves import NonlinearSpec
 from fitwell.specs.tables import FromTable

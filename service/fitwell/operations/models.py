@@ -13,7 +13,7 @@ from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.kind import WORKING_VECTORS
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.tables import has_table, points_of, predict_table
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import reserve
 from fitwell.specs.data import required
 from fitwell.specs.models import InvertRequest, PredictRequest
 

@@ -22,8 +22,7 @@ from fitwell.operations.kinds import KINDS
 from fitwell.operations.models import load_model
 from fitwell.operations.tables import has_table, of_table, points_of
 from fitwell.results.fits import Fits, Results
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import parallel_map, thread_count
 from fitwell.specs.base import own_spec
 from fitwell.specs.common import Spec

@@ -19,8 +19,7 @@ from fitwell.limits import Limits
 from fitwell.models.kind import Kind
 from fitwell.operations.kinds import KINDS, AnySpec
 from fitwell.operations.tables import SERIES_ROLES, has_table, read_rows
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.specs.arrays import Features, Numbers, flaw
 from fitwell.specs.base import LARGEST_INTEGER, LISTED, Id, Names, Schema, combined
 from fitwell.specs.data import PointData, required

@@ -16,7 +16,7 @@ from fitwell.models.linear.selection.sweeps import Swept, sweep_degree, sweep_la
 from fitwell.models.linear.stages import footprint
 from fitwell.operations.pipeline import check, complete
 from fitwell.operations.tables import needs_of, points_of, with_data
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import reserve
 from fitwell.specs import sweeps
 from fitwell.specs.common import Spec
 from fitwell.specs.data import required

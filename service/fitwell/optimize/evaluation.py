@@ -8,7 +8,7 @@ import numpy as np
 
 from fitwell.arrays import Array
 from fitwell.numerics.jit import MATRIX, REORDER, VECTOR, kernel, subroutine
-from fitwell.numerics.qr import update_qr
+from fitwell.numerics.matrices import update_qr
 from fitwell.numerics.simd import LANES, aligned, padded
 from fitwell.numerics.vectors import extent
 from fitwell.optimize.objectives.weighting import follows_curve, residual_cost, score, weigh

@@ -43,7 +43,7 @@ from fitwell.numerics.jit import (
     kernel,
     subroutine,
 )
-from fitwell.numerics.qr import rank_detecting_qr, update_qr
+from fitwell.numerics.matrices import rank_detecting_qr, update_qr
 from fitwell.numerics.simd import aligned, padded
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, matrix, norm, set_multiple, vector
 from fitwell.optimize.evaluation import add_sums, clear, evaluate, new_workspace
@@ -67,7 +67,7 @@ from fitwell.optimize.state import (
     new_summary,
 )
 from fitwell.optimize.subproblem import RANK_TOLERANCE
-from fitwell.runtime.deadline import SLICE, checkpoint
+from fitwell.runtime.budget import SLICE, checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 
 # One thread takes this much of a pass, in rough nanoseconds, and so many such pieces have their

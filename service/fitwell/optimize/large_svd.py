@@ -3,9 +3,9 @@
 import numpy as np
 
 from fitwell.arrays import Array
-from fitwell.numerics.fortran import routine
 from fitwell.numerics.jit import INT, MATRIX_OUT, kernel
-from fitwell.numerics.svd import jacobi_svd
+from fitwell.numerics.lapack import routine
+from fitwell.numerics.matrices import jacobi_svd
 from fitwell.numerics.vectors import EPSILON, matrix, set_multiple, vector
 
 # Up to this many columns, Jacobi's method is as fast.

@@ -7,9 +7,20 @@ import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.numerics.callbacks import CALLBACK, Callback, callback, kernel_at, prototype
-from fitwell.numerics.jit import BOOL, INT, INTS, MATRIX, MATRIX_OUT, VECTOR
-from fitwell.numerics.tuples import tuple_of
+from fitwell.numerics.jit import (
+    BOOL,
+    CALLBACK,
+    INT,
+    INTS,
+    MATRIX,
+    MATRIX_OUT,
+    VECTOR,
+    Callback,
+    callback,
+    kernel_at,
+    prototype,
+    tuple_of,
+)
 from fitwell.optimize.records import jitable
 
 # Rows in a block: enough to hide the cost of a call, few enough to stay in the first cache.

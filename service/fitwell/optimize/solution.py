@@ -10,7 +10,7 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.numerics.jit import INT, kernel, subroutine
-from fitwell.numerics.svd import condition
+from fitwell.numerics.matrices import condition
 from fitwell.numerics.vectors import norm
 from fitwell.optimize.objectives.weighting import scatter
 from fitwell.optimize.problem import PROBLEM, Problem, pass_work

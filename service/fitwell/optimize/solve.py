@@ -48,7 +48,7 @@ from fitwell.optimize.state import (
     new_summary,
 )
 from fitwell.optimize.stochastic import take_epoch
-from fitwell.runtime.deadline import SLICE, Interrupted, checkpoint
+from fitwell.runtime.budget import SLICE, Interrupted, checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 
 ALL_ROWS = np.empty(0, np.int64)

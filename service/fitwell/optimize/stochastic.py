@@ -19,7 +19,7 @@ from fitwell.optimize.problem import PROBLEM, Problem, pass_work, row_work
 from fitwell.optimize.state import STATE, SUMMARY, State, Stop, Summary, Trial
 from fitwell.optimize.steps import gradient_direction
 from fitwell.optimize.termination import is_settled, stop_without_step
-from fitwell.runtime.deadline import SLICE, checkpoint
+from fitwell.runtime.budget import SLICE, checkpoint
 from fitwell.runtime.threads import spans
 
 # A batch cannot be interrupted, so it may be no more work than this.

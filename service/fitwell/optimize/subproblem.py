@@ -4,7 +4,7 @@ import math
 
 from fitwell.arrays import Array
 from fitwell.numerics.jit import subroutine
-from fitwell.numerics.svd import jacobi_svd
+from fitwell.numerics.matrices import jacobi_svd
 from fitwell.numerics.vectors import EPSILON, dot, norm
 from fitwell.optimize.large_svd import FEW_COLUMNS, large_svd
 from fitwell.optimize.records import Records

@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 from fitwell.errors import MethodNotAllowed, NotFound
 from fitwell.limits import DEFAULT_LIMITS, read_limits
 from fitwell.models.curves.presets import PRESETS
-from fitwell.runtime.deadline import Interrupted
+from fitwell.runtime.budget import Interrupted
 from fitwell.runtime.threads import use_threads
 from fitwell.server import monitoring
 from fitwell.server.asgi import PROBLEM

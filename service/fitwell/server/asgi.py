@@ -11,8 +11,7 @@ from starlette.types import Message, Receive, Send
 
 from fitwell.errors import FitwellError, MalformedJson, UnsupportedEncoding
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.server.body.writer import JSON, write_json
 
 Header: TypeAlias = tuple[bytes, bytes]

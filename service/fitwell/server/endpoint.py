@@ -11,8 +11,7 @@ from starlette.types import Receive, Scope, Send
 from fitwell.errors import DeadlineExceeded, FitwellError
 from fitwell.limits import Limits
 from fitwell.results.table import table_of
-from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
-from fitwell.runtime.memory import reserve, run_metered
+from fitwell.runtime.budget import Deadline, Interrupted, checkpoint, reserve, run_metered
 from fitwell.server import asgi
 from fitwell.server.asgi import Buffer, is_packed, unpack
 from fitwell.server.body.reader import read_json

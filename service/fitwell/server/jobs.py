@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from fitwell.errors import Busy, TooLarge
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import Interrupted, checkpoint
+from fitwell.runtime.budget import Interrupted, checkpoint
 from fitwell.runtime.threads import thread_pool
 from fitwell.server import monitoring
 from fitwell.server.settings import Settings

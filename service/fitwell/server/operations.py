@@ -17,7 +17,7 @@ from fitwell.operations.kinds import KINDS, AnyFit
 from fitwell.operations.models import invert, predict
 from fitwell.operations.pipeline import fit
 from fitwell.operations.sweep import SWEEPS, sweep
-from fitwell.runtime.memory import reserve, run_metered
+from fitwell.runtime.budget import reserve, run_metered
 from fitwell.server import monitoring
 from fitwell.server.body.reader import read_json, read_upload
 from fitwell.server.body.writer import write_items

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 from fitwell.arrays import Array, Indices
-from fitwell.numerics.ranges import all_finite
+from fitwell.numerics.vectors import all_finite
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.base import LARGEST_INTEGER
 from fitwell.specs.flaws import Flawed

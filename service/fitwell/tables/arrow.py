@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from fitwell.arrays import Indices
 from fitwell.errors import FitwellError, InvalidFile, pointer_to
 from fitwell.frames import MIXED, NamedColumns, days, to_arrow
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.tables.cells.grid import blockwise, matches
 from fitwell.tables.cells.values import ISO_DATE, read_dates
 from fitwell.tables.table import TEXT_REMEDY, ColumnType, Labels, Table, numbers_among, shown

@@ -11,7 +11,7 @@ from fitwell.arrays import Indices
 from fitwell.data import Chunk, Data, Source
 from fitwell.errors import DegenerateData, FitwellError
 from fitwell.numerics.jit import INT, INTS, kernel
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import reserve
 from fitwell.tables.levels import Presence, References, keep_levels
 
 

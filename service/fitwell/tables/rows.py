@@ -14,8 +14,8 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Data, Source, make_data
 from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.numerics.jit import INT, MATRIX_OUT, VECTOR, kernel
-from fitwell.numerics.ranges import all_finite
-from fitwell.runtime.memory import reserve
+from fitwell.numerics.vectors import all_finite
+from fitwell.runtime.budget import reserve
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.tables import FromTable
 from fitwell.tables.cells.grid import Mask

@@ -16,8 +16,7 @@ import numpy as np
 from fitwell.errors import FitwellError, InvalidFile, InvalidRequest
 from fitwell.frames import columns_of
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.specs.tables import (
     FileOptions,
     NumberColumn,

@@ -12,8 +12,7 @@ from scipy.optimize import brentq, least_squares, minimize
 import fitwell
 from fitwell.errors import FitwellError
 from fitwell.runtime import threads
-from fitwell.runtime.deadline import Deadline, Interrupted
-from fitwell.runtime.memory import run_metered
+from fitwell.runtime.budget import Deadline, Interrupted, run_metered
 from tests.models.curves.curves import DECAY, LOGISTIC, PEAK, SATURATION, codes, fit
 
 

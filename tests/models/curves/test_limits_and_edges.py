@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 
 import fitwell
 from fitwell.operations.pipeline import fit_rows as fit_nonlinear
-from fitwell.runtime.deadline import Deadline, Interrupted
+from fitwell.runtime.budget import Deadline, Interrupted
 from tests.models.curves.curves import DECAY, codes, data_of, fit
 from tests.models.curves.test_degenerate import X, least_rss, noise, undetermined
 from tests.partitions import Partitioned

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from fitwell.errors import InvalidRequest, NotConverged, TooLarge
 from fitwell.limits import Limits
 from fitwell.operations.pipeline import fit_rows as fit_nonlinear
-from fitwell.runtime.deadline import Deadline, Interrupted
+from fitwell.runtime.budget import Deadline, Interrupted
 from fitwell.specs.curves import Method
 from tests.models.curves.curves import CURVES, DECAY, PEAK, SATURATION, codes, data_of, fit
 from tests.specs import formula_spec

@@ -13,7 +13,7 @@ from fitwell.limits import DEFAULT_LIMITS
 from fitwell.models.linear.stages import footprint
 from fitwell.operations.sweep import sweep as sweep_within
 from fitwell.runtime import threads
-from fitwell.runtime.deadline import Deadline, Interrupted
+from fitwell.runtime.budget import Deadline, Interrupted
 from fitwell.specs.sweeps import LassoSweepRequest
 from tests.models.linear.calls import (
     coefficients,

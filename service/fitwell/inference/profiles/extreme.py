@@ -28,10 +28,9 @@ from fitwell.inference.profiles.quantities import (
     Quantities,
     new_evaluation,
 )
-from fitwell.numerics.jit import INT, INTS_OUT, MATRIX_OUT, VECTOR_OUT, kernel, subroutine
-from fitwell.numerics.qr import update_qr
+from fitwell.numerics.jit import INT, INTS_OUT, MATRIX_OUT, VECTOR_OUT, kernel, subroutine, tuple_of
+from fitwell.numerics.matrices import update_qr
 from fitwell.numerics.simd import aligned, padded
-from fitwell.numerics.tuples import tuple_of
 from fitwell.numerics.vectors import matrix, norm, set_multiple, vector
 from fitwell.optimize.records import Records, dtype_of
 from fitwell.optimize.state import SUMMARY, TRIAL, WEIGHTING, Summary, Trial, new_summary

@@ -24,9 +24,9 @@ from fitwell.numerics.jit import (
     MATRIX_OUT,
     kernel,
     subroutine,
+    tuple_of,
 )
 from fitwell.numerics.simd import LANES, aligned
-from fitwell.numerics.tuples import tuple_of
 from fitwell.numerics.vectors import dot, matrix, set_multiple, vector
 from fitwell.optimize.problem import Problem
 from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solutions

@@ -54,7 +54,7 @@ from fitwell.optimize.problem import FLAT_PROBLEM, PROBLEM, Noise, Problem, pass
 from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solutions, new_solutions
 from fitwell.optimize.solve import piece_of, solve, summary_at
 from fitwell.optimize.state import Status, Stop, Summary, Trial
-from fitwell.runtime.deadline import SLICE, checkpoint, if_time_allows
+from fitwell.runtime.budget import SLICE, checkpoint, if_time_allows
 
 # The work of all the profiles of a fit, in rough nanoseconds, and the passes that any fit gets.
 _BUDGET, _LEAST_BUDGET = 2_000_000_000, 100

@@ -21,7 +21,7 @@ from fitwell.formula.dialects import Parsed
 from fitwell.formula.graph import members
 from fitwell.formula.prepared import Expression
 from fitwell.models.curves.problem import FormulaProblem
-from fitwell.numerics.qr import update_qr
+from fitwell.numerics.matrices import update_qr
 from fitwell.numerics.vectors import EPSILON
 from fitwell.optimize.problem import Problem
 from fitwell.optimize.ranking import demerit

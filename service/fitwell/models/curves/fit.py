@@ -19,7 +19,7 @@ from fitwell.models.curves.search.stage import search
 from fitwell.models.curves.statistics import note_abandoned_starts, statistics
 from fitwell.models.iterative import FEW_ROWS, best_point
 from fitwell.optimize.state import Stop
-from fitwell.runtime.deadline import Interrupted
+from fitwell.runtime.budget import Interrupted
 from fitwell.specs.curves import NonlinearSpec
 
 _NO_START = Stop.NOT_FINITE.value

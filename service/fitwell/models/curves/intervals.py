@@ -34,7 +34,7 @@ from fitwell.models.curves.search.stage import canonical_solution
 from fitwell.optimize.problem import Objective
 from fitwell.optimize.ranking import is_better
 from fitwell.optimize.solution import Solution
-from fitwell.runtime.deadline import if_time_allows
+from fitwell.runtime.budget import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 
 # A derived quantity, with the index of each of its parameters among the formula's.

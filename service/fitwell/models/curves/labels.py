@@ -23,7 +23,7 @@ from fitwell.models.curves.search.separable import SeparableProblem, separated
 from fitwell.models.curves.search.starts import in_memory
 from fitwell.models.iterative import FEW_ROWS
 from fitwell.optimize.state import Stop
-from fitwell.runtime.deadline import if_time_allows
+from fitwell.runtime.budget import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 from fitwell.specs.results import FitWarning
 

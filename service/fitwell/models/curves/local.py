@@ -33,7 +33,7 @@ from fitwell.optimize.solve import (
 )
 from fitwell.optimize.stalls import has_stalled, settle
 from fitwell.optimize.state import State, Stop
-from fitwell.runtime.deadline import SLICE, Interrupted
+from fitwell.runtime.budget import SLICE, Interrupted
 
 # The sample is this share of the rows, up to a size that saves all the passes that it can.
 _SHARE, _MOST_ROWS = 1 / 16, 8_192

@@ -16,9 +16,9 @@ from fitwell.arrays import Array, Indices
 from fitwell.models.linear.design.layout import LAYOUT, Layout
 from fitwell.models.linear.factor import Factors, rescale
 from fitwell.models.linear.state import EXPONENT, MEAN, NORM, STATE, STATES, State
-from fitwell.numerics.gram import gram_of
 from fitwell.numerics.jit import BOOL, INT, INTS, MATRICES, MATRIX, MATRIX_OUT, kernel, subroutine
 from fitwell.numerics.lapack import UPPER, dsymv
+from fitwell.numerics.matrices import gram_of
 from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import add_multiple, dot, largest, matrix, set_multiple, vector
 from fitwell.runtime.threads import parallel_map

@@ -17,8 +17,8 @@ from fitwell.models.linear.design import Design, design_of
 from fitwell.models.linear.design.evaluation import curve_at, functions_at
 from fitwell.models.linear.design.terms import Coding
 from fitwell.models.linear.passes import PIECE_CELLS, Mask
-from fitwell.numerics.ranges import all_finite
-from fitwell.runtime.deadline import checkpoint
+from fitwell.numerics.vectors import all_finite
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 
 # Where the parts of the null function cancel to less than this, the data determine the curve.

@@ -62,12 +62,17 @@ from fitwell.numerics.jit import (
     kernel,
     subroutine,
 )
-from fitwell.numerics.qr import make_reflector, rank_detecting_qr, reflect
+from fitwell.numerics.matrices import (
+    cholesky,
+    invert_triangle,
+    make_reflector,
+    rank_detecting_qr,
+    reflect,
+)
 from fitwell.numerics.simd import LANES, prefetch
 from fitwell.numerics.tables import Table
-from fitwell.numerics.triangular import cholesky, invert_triangle
 from fitwell.numerics.vectors import EPSILON, dot, matrix, norm, set_multiple, vector
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import spans
 
 # Numbers that a kernel may update between checkpoints: a few milliseconds.

@@ -32,7 +32,6 @@ from fitwell.models.linear.passes import (
 )
 from fitwell.models.linear.state import STATES, records_of
 from fitwell.models.linear.summaries import grams_of
-from fitwell.numerics.gram import add_gram
 from fitwell.numerics.jit import (
     INT,
     INTS,
@@ -46,10 +45,10 @@ from fitwell.numerics.jit import (
     subroutine,
 )
 from fitwell.numerics.lapack import PLAIN, TRANSPOSED, dgemm
+from fitwell.numerics.matrices import add_gram
 from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import matrix, set_multiple, vector
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.specs.linear import OlsSpec
 
 BY_ROW = ("leverage", "studentized_residuals", "cooks_distance")

@@ -68,7 +68,7 @@ from fitwell.models.linear.uncertainty import (
 from fitwell.numerics.distributions import f_tail, t_quantile, t_tails
 from fitwell.numerics.jit import BOOL, FLOAT, MATRICES, MATRIX, kernel
 from fitwell.numerics.tables import Table
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.specs.linear import OlsSpec
 from fitwell.specs.results import FitWarning
 

@@ -38,8 +38,7 @@ from fitwell.models.linear.stages import (
     report_dependence,
     run_stages,
 )
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.specs.penalised import PenalisedSpec
 from fitwell.specs.results import FitWarning, TraceStep
 

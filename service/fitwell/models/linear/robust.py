@@ -27,7 +27,7 @@ from fitwell.optimize.options import objective_for
 from fitwell.optimize.problem import MODEL_SIGNATURE, Options, Problem, model_of
 from fitwell.optimize.robust import estimates
 from fitwell.optimize.solution import Solution
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.linear import OlsSpec
 from fitwell.specs.results import FitWarning

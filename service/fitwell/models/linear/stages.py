@@ -46,11 +46,10 @@ from fitwell.models.linear.least_squares import null_function, rank_warning, und
 from fitwell.models.linear.passes import WAVE_CELLS, Mask, Series, is_short
 from fitwell.models.linear.state import NORM, REACH, STATES, formats_of
 from fitwell.numerics.jit import FLOAT, INT, kernel
-from fitwell.numerics.ranges import all_finite
 from fitwell.numerics.tables import Table
-from fitwell.numerics.vectors import EPSILON, largest, set_multiple
+from fitwell.numerics.vectors import EPSILON, all_finite, largest, set_multiple
 from fitwell.results.fits import Fits, pick
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.specs.results import FitWarning
 
 # The weights should give the fitted values to this share of the spread of y,

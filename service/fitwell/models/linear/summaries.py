@@ -29,7 +29,6 @@ from fitwell.models.linear.design.evaluation import (
 from fitwell.models.linear.design.layout import LAYOUT, NONE, Layout
 from fitwell.models.linear.passes import ARRAYS, Arrays, Readable, arrays_of, over_rows
 from fitwell.models.linear.state import STATE, STATES, State, state_with
-from fitwell.numerics.gram import add_gram
 from fitwell.numerics.jit import (
     BOOL,
     FLOAT,
@@ -44,7 +43,7 @@ from fitwell.numerics.jit import (
     kernel,
     subroutine,
 )
-from fitwell.numerics.qr import update_qr
+from fitwell.numerics.matrices import add_gram, update_qr
 from fitwell.numerics.simd import LANES, greater
 from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import add_multiple, dot, extent, matrix, set_multiple, vector

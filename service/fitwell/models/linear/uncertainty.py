@@ -18,9 +18,8 @@ from fitwell.models.linear.passes import Mask, multiply, multiply_each
 from fitwell.models.linear.state import TOTAL
 from fitwell.numerics.jit import MATRICES, MATRICES_OUT, MATRIX, MATRIX_OUT, kernel, subroutine
 from fitwell.numerics.lapack import UPPER, dpstrf
-from fitwell.numerics.qr import rank_detecting_qr
+from fitwell.numerics.matrices import rank_detecting_qr, solve_transposed
 from fitwell.numerics.simd import greater
-from fitwell.numerics.triangular import solve_transposed
 from fitwell.numerics.vectors import EPSILON, dot, vector
 from fitwell.specs.results import FitWarning
 

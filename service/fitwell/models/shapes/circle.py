@@ -28,7 +28,7 @@ from fitwell.models.shapes.starts import fit_round, principal_frame
 from fitwell.numerics.jit import kernel
 from fitwell.numerics.simd import LANES, splat, where, write
 from fitwell.optimize.problem import MODEL_SIGNATURE
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.specs.results import Maybe
 
 # Few points touch the circles. These many join the problem in a round, the worst first.

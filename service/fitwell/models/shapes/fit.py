@@ -60,7 +60,7 @@ from fitwell.optimize.solve import (
     solve_series,
 )
 from fitwell.optimize.state import Stop
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.specs.shapes import ShapeSpec
 
 # A series of more than `FEW_ROWS` is first fitted on a sample of this many.

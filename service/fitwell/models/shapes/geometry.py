@@ -18,7 +18,6 @@ import numpy as np
 from numba import types
 
 from fitwell.arrays import Array, Indices
-from fitwell.numerics.callbacks import Callback, callback, prototype
 from fitwell.numerics.distributions import t_quantile
 from fitwell.numerics.jit import (
     BOOL,
@@ -29,7 +28,10 @@ from fitwell.numerics.jit import (
     NONE,
     VECTOR,
     VECTOR_OUT,
+    Callback,
+    callback,
     kernel,
+    prototype,
     subroutine,
 )
 from fitwell.numerics.simd import LANES, Lanes, padded, read, splat, sqrt, where, write

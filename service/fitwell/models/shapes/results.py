@@ -30,9 +30,9 @@ from fitwell.models.shapes.geometry import (
     V,
     W,
 )
-from fitwell.numerics.callbacks import CALLBACK, Callback
 from fitwell.numerics.jit import (
     BOOL,
+    CALLBACK,
     FLOAT,
     INT,
     INTS,
@@ -42,12 +42,12 @@ from fitwell.numerics.jit import (
     REORDER,
     VECTOR,
     VECTOR_OUT,
+    Callback,
     kernel,
     subroutine,
 )
-from fitwell.numerics.qr import update_qr
+from fitwell.numerics.matrices import condition, update_qr
 from fitwell.numerics.simd import LANES, aligned, lesser, padded, read, where, write
-from fitwell.numerics.svd import condition
 from fitwell.numerics.vectors import matrix, norm, vector
 from fitwell.optimize.problem import (
     BLOCK,

@@ -33,9 +33,9 @@ from fitwell.models.shapes.geometry import (
     times,
     triple,
 )
-from fitwell.numerics.callbacks import CALLBACK, Callback
 from fitwell.numerics.distributions import f_tail
 from fitwell.numerics.jit import (
+    CALLBACK,
     FLOAT,
     INT,
     INT_MATRIX,
@@ -45,11 +45,12 @@ from fitwell.numerics.jit import (
     MATRIX_OUT,
     VECTOR,
     VECTOR_OUT,
+    Callback,
     jitable,
     kernel,
     subroutine,
 )
-from fitwell.numerics.svd import jacobi_svd
+from fitwell.numerics.matrices import jacobi_svd
 from fitwell.numerics.vectors import (
     EPSILON,
     add_multiple,

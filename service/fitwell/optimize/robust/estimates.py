@@ -47,7 +47,7 @@ from fitwell.optimize.robust.outliers import (
 from fitwell.optimize.solution import Solution, Solutions
 from fitwell.optimize.solve import is_small, solve, solve_each
 from fitwell.optimize.state import Status, Stop
-from fitwell.runtime.deadline import SLICE
+from fitwell.runtime.budget import SLICE
 from fitwell.runtime.threads import parallel_map, spans
 
 # Starts are compared on this many rows, or this many to a parameter. σ is found on the second.

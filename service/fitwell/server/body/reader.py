@@ -22,8 +22,7 @@ from python_multipart.multipart import parse_options_header
 from fitwell.arrays import Array
 from fitwell.errors import InvalidRequest, MalformedJson, pointer_to
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.server.body import scan
 from fitwell.server.body.numbers import malformed_numbers, read_numbers

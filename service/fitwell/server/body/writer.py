@@ -15,7 +15,7 @@ from pyarrow import compute, csv
 
 from fitwell.results.fits import Results
 from fitwell.results.table import Columns
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 # orjson holds the GIL, so it gets about this many values at a time: a millisecond's worth.
 PIECE_VALUES = 30_000

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fitwell.arrays import Indices
 from fitwell.errors import InvalidFile
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.tables.table import as_text
 

@@ -18,8 +18,7 @@ import pyarrow.compute as pc
 
 from fitwell.arrays import Array, Indices
 from fitwell.errors import FitwellError, InvalidFile
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.tables import DateOrder, Decimal, FileOptions
 from fitwell.tables.arrow import is_empty, without_words

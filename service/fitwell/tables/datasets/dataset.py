@@ -20,7 +20,7 @@ from fitwell.data import Data
 from fitwell.errors import FitwellError, InvalidFile, InvalidRequest
 from fitwell.frames import is_polars_categorical
 from fitwell.limits import Limits
-from fitwell.runtime.memory import run_metered
+from fitwell.runtime.budget import run_metered
 from fitwell.specs.tables import ColumnOptions, FromTable
 from fitwell.tables.arrow import ArrowTable
 from fitwell.tables.choice import Choice, Needs, choose

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from fitwell.arrays import Indices
 from fitwell.errors import InvalidFile
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.tables.arrow import ArrowTable, type_of
 from fitwell.tables.formats import parquet
 from fitwell.tables.table import SHOWN_LENGTH, shown

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from fitwell.errors import InvalidRequest
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.tables.table import shown
 
 SUFFIXES = (".parquet", ".parq", ".pq")

@@ -17,7 +17,7 @@ import dask.threaded
 from dask.task_spec import Task, TaskRef
 
 from fitwell.errors import Busy, FitwellError
-from fitwell.runtime.deadline import Deadline, Interrupted, checkpoint
+from fitwell.runtime.budget import Deadline, Interrupted, checkpoint
 from fitwell.runtime.threads import thread_count, thread_pool
 
 if TYPE_CHECKING:

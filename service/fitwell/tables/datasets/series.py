@@ -23,8 +23,7 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Data, Source
 from fitwell.errors import Busy, FitwellError
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import thread_count
 from fitwell.tables.datasets.dataset import (
     Dataset,

@@ -18,8 +18,7 @@ import pyarrow.csv
 
 from fitwell.arrays import Indices
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.tables import Decimal, FileOptions
 from fitwell.tables.cells.grid import Cells, Grid, matches, question, refusal

@@ -8,8 +8,7 @@ import pyarrow as pa
 from fitwell.errors import InvalidFile, InvalidRequest
 from fitwell.frames import NOT_A_FILE, arrow_columns
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.tables.arrow import FrameTable
 from fitwell.tables.formats.parquet import damage_refused
 

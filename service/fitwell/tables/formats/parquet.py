@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 from fitwell.errors import InvalidFile
 from fitwell.frames import is_polars_categorical, pandas_index, range_column
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.tables.arrow import ArrowTable, is_empty, type_of
 from fitwell.tables.table import shown
 

@@ -16,8 +16,7 @@ import pyarrow as pa
 
 from fitwell.errors import InvalidFile, TooLarge
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import spans
 from fitwell.specs.tables import FileOptions
 from fitwell.tables.cells.grid import Cells, Grid, question, refusal

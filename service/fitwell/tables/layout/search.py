@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fitwell.arrays import Indices
 from fitwell.errors import InvalidFile
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.specs.tables import FileOptions, RowsRead
 from fitwell.tables.cells.grid import Cells, Grid, Mask, matches, question
 from fitwell.tables.cells.values import MISSING, VALUE

@@ -7,7 +7,7 @@ import pytest
 
 from fitwell.models.curves.search import stage
 from fitwell.models.curves.search.separable import SeparableProblem
-from fitwell.runtime.deadline import Deadline
+from fitwell.runtime.budget import Deadline
 from tests.models.curves.curves import DECAY, codes, fit
 from tests.models.curves.problems import generate
 

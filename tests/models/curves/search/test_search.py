@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 import fitwell
 from fitwell.errors import DegenerateData, NotConverged
 from fitwell.formula.operations import FUNCTIONS
-from fitwell.runtime.deadline import Deadline, Interrupted
+from fitwell.runtime.budget import Deadline, Interrupted
 from tests import reference
 from tests.models.curves.problems import curve, generate
 

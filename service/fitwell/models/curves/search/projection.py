@@ -18,11 +18,9 @@ import numpy as np
 
 from fitwell.arrays import Array, Indices
 from fitwell.formula.evaluator import BLOCK, run_block, workspace
-from fitwell.numerics.callbacks import Callback
-from fitwell.numerics.jit import jitable, subroutine
-from fitwell.numerics.qr import update_qr
+from fitwell.numerics.jit import Callback, jitable, subroutine
+from fitwell.numerics.matrices import solve_transposed, solve_triangle, update_qr
 from fitwell.numerics.simd import LANES, aligned, padded
-from fitwell.numerics.triangular import solve_transposed, solve_triangle
 from fitwell.numerics.vectors import add_multiple, dot, extent, matrix, norm, set_multiple, vector
 from fitwell.optimize.loop import advance, begin
 from fitwell.optimize.problem import Model, Objective, Options, Problem

@@ -25,7 +25,7 @@ from fitwell.models.curves.search.structure import SUMS, terms
 from fitwell.numerics.jit import FLOAT, VECTOR, VECTOR_OUT, kernel, subroutine
 from fitwell.numerics.vectors import matrix, vector
 from fitwell.optimize.records import Records, dtype_of
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 # A place among the data: gives the node of each feature's value there.
 Point: TypeAlias = Callable[[int], int]

@@ -68,7 +68,7 @@ from fitwell.numerics.jit import (
 )
 from fitwell.numerics.tables import Format, RecordType, Table, TableType
 from fitwell.numerics.vectors import matrix, set_multiple, vector
-from fitwell.runtime.deadline import SLICE, checkpoint
+from fitwell.runtime.budget import SLICE, checkpoint
 
 # Work is counted in rough nanoseconds. A pass is charged this much beside its rows. A draw and a
 # descent are each charged this much beside their passes, so that cheap ones do not go on for ever.

@@ -36,7 +36,7 @@ from fitwell.optimize.robust.estimates import (
 from fitwell.optimize.robust.outliers import residual_sizes
 from fitwell.optimize.solution import SOLUTIONS, Solution
 from fitwell.optimize.state import Stop
-from fitwell.runtime.deadline import checkpoint, if_time_allows
+from fitwell.runtime.budget import checkpoint, if_time_allows
 from fitwell.specs.results import FitWarning
 
 _CUT_SHORT: FitWarning = {

@@ -43,7 +43,7 @@ from fitwell.optimize.solution import Solution
 from fitwell.optimize.solve import Unfinished
 from fitwell.optimize.state import Stop
 from fitwell.results.fits import Results
-from fitwell.runtime.deadline import Interrupted, checkpoint, if_time_allows
+from fitwell.runtime.budget import Interrupted, checkpoint, if_time_allows
 from fitwell.specs.results import BestPoint, Fit, FitWarning, Interval, Maybe
 
 # A warning names this many series.

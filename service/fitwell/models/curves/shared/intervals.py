@@ -56,7 +56,7 @@ from fitwell.numerics.jit import BOOL, FLOAT, INT, INT_MATRIX, MATRIX, kernel
 from fitwell.optimize.groups import GROUPED, Layout, summarize_groups
 from fitwell.optimize.problem import FLAT_PROBLEM, Problem, flattened, unflattened
 from fitwell.optimize.solution import FLAT_SOLUTIONS, Solutions
-from fitwell.runtime.deadline import SLICE, checkpoint, if_time_allows
+from fitwell.runtime.budget import SLICE, checkpoint, if_time_allows
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.results import FitWarning
 

@@ -45,7 +45,7 @@ from fitwell.optimize.solve import resumed
 from fitwell.optimize.stalls import has_stalled, settle, singular_minimum
 from fitwell.optimize.state import Status, Stop, Summary, Trial
 from fitwell.results.fits import pick
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.specs.base import own_spec
 from fitwell.specs.curves import NonlinearSpec

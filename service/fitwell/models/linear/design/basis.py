@@ -35,7 +35,7 @@ from fitwell.numerics.jit import (
 )
 from fitwell.numerics.simd import greater, lesser
 from fitwell.numerics.vectors import largest, matrix, unit_for, vector
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 LOW, HIGH, MEAN, COUNT, NODES = range(5)
 

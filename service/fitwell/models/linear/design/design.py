@@ -24,7 +24,7 @@ from fitwell.models.linear.design.terms import (
     spelling,
     term_blocks,
 )
-from fitwell.numerics.ranges import all_finite
+from fitwell.numerics.vectors import all_finite
 
 _NAMES_SHOWN = 6
 

@@ -19,7 +19,7 @@ from fitwell.arrays import Array
 from fitwell.errors import InvalidRequest
 from fitwell.formula import Factor
 from fitwell.limits import Limits
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 Coding: TypeAlias = Literal["with intercept", "without intercept", "first level left out"]
 """What decides the levels that get columns. The last is that of a `model` that names none."""

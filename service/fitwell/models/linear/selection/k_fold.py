@@ -27,8 +27,7 @@ from fitwell.models.linear.summaries import (
     merge_grams,
     rss_from,
 )
-from fitwell.runtime.deadline import checkpoint
-from fitwell.runtime.memory import reserve
+from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import parallel_map, thread_count
 
 NEVER_HELD_OUT = -1

@@ -19,7 +19,7 @@ from fitwell.models.linear.factoring import factor_part
 from fitwell.models.linear.passes import Mask, Without, over_rows, positions
 from fitwell.models.linear.selection.paths import DegreePath, Path, Scores, Smoother, score, tally
 from fitwell.models.linear.solvers.problem import PenalisedProblem
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 # 1 − leverage is used if it is this many times its error,
 _MARGIN = 1e7

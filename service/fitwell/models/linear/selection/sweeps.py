@@ -33,7 +33,7 @@ from fitwell.models.linear.solvers.continuation import is_wide
 from fitwell.models.linear.solvers.problem import PenalisedProblem, pose_one, term_settings
 from fitwell.models.linear.solvers.solve import ranking
 from fitwell.models.linear.stages import LinearFits
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import parallel_map
 from fitwell.specs.linear import OlsSpec
 from fitwell.specs.results import ConditionNumbers, FitWarning

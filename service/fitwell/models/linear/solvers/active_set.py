@@ -38,8 +38,8 @@ from fitwell.numerics.jit import (
     VECTOR_OUT,
     kernel,
     subroutine,
+    tuple_of,
 )
-from fitwell.numerics.tuples import tuple_of
 from fitwell.numerics.vectors import (
     EPSILON,
     add_multiple,
@@ -51,7 +51,7 @@ from fitwell.numerics.vectors import (
     unit_for,
     vector,
 )
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 # What `_improve` did.
 SETTLED, ENTERED, LEFT, FULL = range(4)

@@ -22,7 +22,7 @@ from fitwell.models.linear.solvers.descent import (
     least_penalties,
 )
 from fitwell.models.linear.solvers.penalty import Penalty, is_held
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 Watch: TypeAlias = Callable[[Array], None] | None
 """A function that is shown the slopes after each iteration."""

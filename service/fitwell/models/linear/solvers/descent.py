@@ -20,7 +20,7 @@ from fitwell.models.linear.solvers.penalty import (
 )
 from fitwell.numerics.jit import BOOL, FLOAT, INTS, MATRIX, VECTOR, VECTOR_OUT, kernel, subroutine
 from fitwell.numerics.lapack import PLAIN, TRANSPOSED, UPPER, dsyrk, dtrsv
-from fitwell.numerics.triangular import cholesky
+from fitwell.numerics.matrices import cholesky
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, matrix, norm, set_multiple, vector
 
 RUNNING, OPTIMAL, ILL_CONDITIONED = range(3)

@@ -27,7 +27,7 @@ from fitwell.models.linear.solvers.penalty import (
     steepest,
 )
 from fitwell.models.linear.solvers.problem import PenalisedProblem
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 # Arrays of `Decimal`, which NumPy does not type.
 Decimals: TypeAlias = Any

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.numerics.jit import VECTOR, jitable
-from fitwell.numerics.tuples import tuple_of
+from fitwell.numerics.jit import VECTOR, jitable, tuple_of
 
 Number: TypeAlias = Any
 

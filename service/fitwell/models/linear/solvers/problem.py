@@ -21,7 +21,7 @@ from fitwell.models.linear.solvers.ridge import Ridge
 from fitwell.models.linear.state import EXPONENT, NORM, STATES
 from fitwell.numerics.jit import BOOL, MATRIX, jitable, kernel, subroutine
 from fitwell.numerics.tables import Table
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.specs.linear import LinearOptions
 
 T = TypeVar("T")

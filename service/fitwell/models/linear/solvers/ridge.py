@@ -11,12 +11,10 @@ from fitwell.arrays import Array
 from fitwell.models.linear.factor import NOTHING, SAFE_INFLATION, Estimates, Factor
 from fitwell.models.linear.factoring import STEP_CELLS, row_gram
 from fitwell.models.linear.passes import multiply
-from fitwell.numerics.gram import gram_of
 from fitwell.numerics.jit import FLOAT, MATRIX, VECTOR, VECTOR_OUT, jitable, kernel, subroutine
-from fitwell.numerics.svd import MOST_SWEEPS, jacobi_sweep
-from fitwell.numerics.triangular import cholesky, invert_triangle
+from fitwell.numerics.matrices import MOST_SWEEPS, cholesky, gram_of, invert_triangle, jacobi_sweep
 from fitwell.numerics.vectors import add_multiple, dot, set_multiple, vector
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 from fitwell.runtime.threads import spans
 
 # Past this mean variance inflation factor the solution is corrected once, by what it leaves of

@@ -45,7 +45,7 @@ from fitwell.models.linear.state import MEAN, NORM, STATES, State
 from fitwell.numerics.jit import FLOAT, INT, MATRICES, kernel, subroutine
 from fitwell.numerics.tables import Table
 from fitwell.numerics.vectors import matrix, vector
-from fitwell.runtime.deadline import checkpoint
+from fitwell.runtime.budget import checkpoint
 
 # Extended precision is spent on more terms than this only where the fit itself needs it.
 _FEW_TERMS = 50

@@ -1,10 +1,14 @@
-"""Cooperative deadlines. Work calls `checkpoint` between bounded steps."""
+"""The time and the memory that work may take.
+
+Work calls `checkpoint` between bounded steps, so that it stops at its deadline. It announces with
+`reserve` the memory that it is about to use, so that a server can refuse it in time.
+"""
 
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -69,3 +73,24 @@ class _Share(Deadline):
             return math.inf if now > outer.expires else now
 
         self.clock, self.expires = clock, 0.5 * (outer.clock() + outer.expires)
+
+
+Admit: TypeAlias = Callable[[int, int], None]
+"""Hears of work on about so many numbers, in so many more bytes. It raises to refuse."""
+
+_admit: ContextVar[Admit | None] = ContextVar("admit", default=None)
+
+
+def reserve(size: int, cells: int | None = None) -> None:
+    """Announce `size` more bytes, and work on `cells` numbers if that is not in proportion."""
+    if (admit := _admit.get()) is not None:
+        admit(size // 4 if cells is None else cells, size)
+
+
+def run_metered(admit: Admit, work: Callable[[], T]) -> T:
+    """Call `work`, whose reservations go to `admit`."""
+    token = _admit.set(admit)
+    try:
+        return work()
+    finally:
+        _admit.reset(token)
