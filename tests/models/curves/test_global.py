@@ -360,6 +360,17 @@ def test_a_robust_fit_minimises_its_loss_at_one_scale(loss):
     assert result["parameters"]["s"] == pytest.approx(0.6, rel=0.03)
 
 
+def test_an_outlier_in_each_short_series_is_not_taken_for_its_peak():
+    found = 0
+    for seed in range(20):
+        tables, _ = family(PEAK, "ac", count=5, n=9, seed=seed)
+        for g, (_, y) in enumerate(tables):
+            y[(seed + 2 * g) % 9] += 4
+        result = fit_all(PEAK.formula, tables, ["a", "c"], loss="huber", intervals="linear")
+        found += result["parameters"] == pytest.approx({"a": 3, "c": 1}, rel=0.3)
+    assert found >= 18, found
+
+
 def test_errors_in_x_go_with_sharing():
     tables, _ = family(DECAY, "abc")
     result = fit_all(DECAY.formula, tables, list("abc"), sigma_ratio=0.8)

@@ -183,7 +183,10 @@ class GlobalSearch:
 
         shared = np.array([values for values, _ in candidates]).repeat(len(sampled), axis=0)
         tries = [np.concatenate([own for _, own in candidates]), shared]
-        values, costs = _best_of_tries(problem, np.tile(sampled, len(candidates)), shared, tries)
+        ranking, objective = problem, problem.grouped.shared.objective
+        if objective.loss == Loss.HUBER:  # which would favour a curve through the outliers
+            ranking = problem.under(objective._replace(loss=Loss.CAUCHY.value))
+        values, costs = _best_of_tries(ranking, np.tile(sampled, len(candidates)), shared, tries)
         totals = costs.reshape(len(candidates), -1).sum(axis=1)
         totals[usual:] *= 1.0 + _GAIN  # so that the usual labels win a tie
         order = np.unique(totals, return_index=True)[1]
