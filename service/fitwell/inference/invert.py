@@ -126,6 +126,8 @@ class _Calibration:
             x[at] = np.where(in_range, np.clip(found, self._low, self._high), found)
             if self._model.has_intervals and self._model.weighted_by is None:
                 lower[at], upper[at] = self._interval(index, targets, replicates)
+        if (undetermined := self._model.undetermined(x[:, None])) is not None:
+            x[undetermined], status[undetermined] = np.nan, _AMBIGUOUS
         lower[np.isnan(x)] = upper[np.isnan(x)] = np.nan
         return status, numbers
 

@@ -5,6 +5,7 @@ import math
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -88,6 +89,22 @@ def test_only_the_predictions_that_the_data_leave_open_are_null(name, options):
     at = np.vstack([x, x.mean(axis=0) if degree == 1 else x[0], astray])
     found = fitwell.fit(options[0], x=x, y=y, degree=degree, predict_at=at, **options[1])
     assert np.isnan(found.predictions).tolist() == [False] * (len(x) + 1) + [True]
+
+
+@pytest.mark.parametrize("empty", range(12))
+def test_an_empty_cell_leaves_the_others_their_means(empty):
+    random = np.random.default_rng(empty)
+    cells = pd.DataFrame({"g": list("aaabbbcccddd"), "h": list("uvw" * 4)})
+    frame = cells.loc[random.permutation(np.arange(100) % 12)[:91]].assign(y=random.normal(size=91))
+    frame = frame.drop(index=empty)
+    found = fitwell.fit("ols", data=frame, terms=["g", "h", "g*h"], predict_at=cells)
+    close(found.predictions, frame.y.groupby(level=0).mean().reindex(cells.index))
+
+
+def test_no_x_is_read_off_a_part_of_the_curve_that_the_data_leave_open():
+    found = fitwell.fit("ols", x=[1, 1, 2, 2], y=[1, 2, 3, 4], degree=2).invert(y=[2.5, 3.5])
+    assert [one.status for one in found.results] == ["ambiguous", "ok"]
+    assert [one.x for one in found.results] == [None, pytest.approx(2)]
 
 
 def test_a_feature_that_varies_only_by_rounding_is_predicted_at_its_value():

@@ -362,7 +362,9 @@ def null_function(factor: Factor) -> Array:
     slopes -= slopes @ factor.columns[:-1] @ factor.orthonormal[1:, 1:]
     rounding = min(max(_NEGLIGIBLE, noise), _NEVER_NOISE)
     slopes[(abs(slopes) * norms <= rounding) & (norms > 0.0)] = 0.0
-    null[0] = -slopes @ factor.means
+    # A constant that is only rounding would make the function differ from 0 at every point.
+    constant = -slopes @ factor.means
+    null[0] = constant if abs(constant) > rounding * (abs(slopes) @ abs(factor.means)) else 0.0
     return null
 
 
