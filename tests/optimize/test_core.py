@@ -11,8 +11,15 @@ from scipy.optimize import least_squares
 from fitwell.data import make_data
 from fitwell.numerics.jit import kernel
 from fitwell.optimize.loop import advance
-from fitwell.optimize.options import objective_for, options_for
-from fitwell.optimize.problem import MODEL_SIGNATURE, Objective, Options, Problem, model_of
+from fitwell.optimize.problem import (
+    MODEL_SIGNATURE,
+    Objective,
+    Options,
+    Problem,
+    model_of,
+    objective_for,
+    options_for,
+)
 from fitwell.optimize.solve import begun, drive, solve, solve_each, summarize
 from tests.partitions import Partitioned
 

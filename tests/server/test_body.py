@@ -17,8 +17,8 @@ from fitwell.server.body import numbers as conversion
 from fitwell.server.body import reader, writer
 from fitwell.server.body.reader import read_parts
 from fitwell.server.openapi import openapi_document
+from fitwell.specs.base import validate
 from fitwell.specs.sweeps import DegreeSweepRequest
-from fitwell.specs.validate import validate
 
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(10**40), 10**40)
 leaves = numbers | st.sampled_from([None, True, "1", "],[", {}, 1, 2.0, 0])

@@ -12,8 +12,8 @@ from fitwell.limits import DEFAULT_LIMITS
 from fitwell.operations import files
 from fitwell.operations.kinds import KINDS
 from fitwell.operations.tables import read_rows
+from fitwell.specs.base import validate
 from fitwell.specs.tables import ColumnChoice, FileOptions, TableSpec
-from fitwell.specs.validate import validate
 
 
 def options(**spec):

@@ -13,12 +13,12 @@ from fitwell.arrays import Array
 from fitwell.data import Data, sample
 from fitwell.library.routes import Call, find_route
 from fitwell.limits import read_limits
+from fitwell.operations.batch import read_series
 from fitwell.operations.models import load_model
-from fitwell.operations.series import read_series
 from fitwell.operations.tables import with_data
 from fitwell.results.fits import Fits
+from fitwell.specs.base import validate
 from fitwell.specs.common import DEFAULT_LEVEL
-from fitwell.specs.validate import validate
 
 _MOST_POINTS = 20_000
 _MOST_SERIES = 30

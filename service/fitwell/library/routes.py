@@ -29,7 +29,7 @@ def answer_here(route: str, request: dict[str, Any]) -> Any:
 def _operation(route: str) -> Callable[[dict[str, Any]], Any]:
     # Imported here, and route by route, since the solvers and the compiler are slow to load.
     from fitwell.runtime.threads import on_one_blas_thread
-    from fitwell.specs.validate import validate
+    from fitwell.specs.base import validate
 
     (schema, function), limits = find_route(route), read_limits()
 

@@ -4,10 +4,12 @@ Numba copies a callee into each caller and optimises it again there, which for t
 evaluator costs seconds per caller. A linked call goes through an address instead.
 """
 
+import gc
 import os
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -132,7 +134,8 @@ class Kernel(CPUDispatcher, Linked):  # type: ignore[misc]
                 name = self.entry_name()
                 if not self.load():
                     announce_compiling()
-                    compiled = self._compiler.compile(self.argument_types, None)
+                    with _without_collection():
+                        compiled = self._compiler.compile(self.argument_types, None)
                     write_entry(name, _serialized(compiled))
                     for environment in _environments(compiled):
                         compiled.codegen.set_env(environment.env_name, environment)
@@ -169,6 +172,18 @@ class Kernel(CPUDispatcher, Linked):  # type: ignore[misc]
 
     def __reduce__(self) -> str:
         return str(self.__qualname__)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes many objects and hardly any garbage, so the cycle collector only slows it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _distinguished(function: Any) -> Any:

@@ -11,8 +11,7 @@ from typing_extensions import TypedDict
 from fitwell.data import Data, require_rows
 from fitwell.errors import FitwellError, InvalidRequest, pointer_to
 from fitwell.formula import names_in
-from fitwell.inference.goodness import FTest
-from fitwell.inference.statistics import deviance_test, extra_sum_of_squares
+from fitwell.inference.statistics import FTest, deviance_test, extra_sum_of_squares
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.curves.presets import presets_for
 from fitwell.models.curves.results import NonlinearFit

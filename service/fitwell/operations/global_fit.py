@@ -12,8 +12,8 @@ from fitwell.errors import FitwellError, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.curves.shared import fit
 from fitwell.models.curves.shared.solution import GlobalProblem
+from fitwell.operations.batch import Series, SeriesFields, read_series
 from fitwell.operations.pipeline import check, complete
-from fitwell.operations.series import Series, SeriesFields, read_series
 from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.specs.base import Names
 from fitwell.specs.curves import NonlinearSpec

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fitwell.models.curves.kinds import NONLINEAR
+from fitwell.models.curves.fit import NONLINEAR
 from fitwell.models.linear import kinds as linear
 from fitwell.models.shapes import kinds as shapes
 from fitwell.specs.base import Schema, combined

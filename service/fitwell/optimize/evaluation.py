@@ -11,7 +11,7 @@ from fitwell.numerics.jit import MATRIX, REORDER, VECTOR, kernel, subroutine
 from fitwell.numerics.matrices import update_qr
 from fitwell.numerics.simd import LANES, aligned, padded
 from fitwell.numerics.vectors import extent
-from fitwell.optimize.objectives.weighting import follows_curve, residual_cost, score, weigh
+from fitwell.optimize.objectives import follows_curve, residual_cost, score, weigh
 from fitwell.optimize.problem import BLOCK, PROBLEM, Model, Noise, Problem, call_model
 from fitwell.optimize.state import SUMMARY, TRIAL, Summary, Sums, Trial, Weighting
 

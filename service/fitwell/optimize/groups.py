@@ -48,7 +48,7 @@ from fitwell.numerics.simd import aligned, padded
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, matrix, norm, set_multiple, vector
 from fitwell.optimize.evaluation import add_sums, clear, evaluate, new_workspace
 from fitwell.optimize.loop import begin, minimize
-from fitwell.optimize.objectives.weighting import first_stage
+from fitwell.optimize.objectives import first_stage
 from fitwell.optimize.problem import FLAT_PROBLEM, Problem, flattened, row_work, unflattened
 from fitwell.optimize.robust.outliers import Residuals, write_sizes
 from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution, Solutions, conclude, new_solutions
@@ -66,7 +66,7 @@ from fitwell.optimize.state import (
     new_state,
     new_summary,
 )
-from fitwell.optimize.subproblem import RANK_TOLERANCE
+from fitwell.optimize.trust_region import RANK_TOLERANCE
 from fitwell.runtime.budget import SLICE, checkpoint
 from fitwell.runtime.threads import parallel_map, spans
 

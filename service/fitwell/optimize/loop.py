@@ -13,16 +13,21 @@ import math
 
 from fitwell.arrays import Array
 from fitwell.numerics.jit import FLOAT, INT, MATRIX, VECTOR, kernel, subroutine
-from fitwell.optimize.acceptance import actual_gain, is_finite, judge, open_region
 from fitwell.optimize.evaluation import WORKSPACE, Workspace, evaluate
-from fitwell.optimize.objectives.weighting import adapt, first_stage, next_stage
+from fitwell.optimize.objectives import adapt, first_stage, next_stage
 from fitwell.optimize.problem import PROBLEM, Problem
 from fitwell.optimize.records import Records
-from fitwell.optimize.slides import forget_gains
 from fitwell.optimize.state import STATE, Parameter, Progress, State, Stop, Trial
-from fitwell.optimize.steps import propose
-from fitwell.optimize.subproblem import RANK_TOLERANCE, linearize
-from fitwell.optimize.termination import stop_at_point, stop_at_stall, stop_at_trial
+from fitwell.optimize.termination import forget_gains, stop_at_point, stop_at_stall, stop_at_trial
+from fitwell.optimize.trust_region import (
+    RANK_TOLERANCE,
+    actual_gain,
+    is_finite,
+    judge,
+    linearize,
+    open_region,
+    propose,
+)
 
 # A step this much smaller than the one before only mends its rounding, and is part of it.
 _REFINEMENT = 1e-9
@@ -99,7 +104,7 @@ def _is_refining(run: Progress) -> bool:
 
 @subroutine()
 def _earns_restart(run: Progress) -> bool:
-    """Whether a stall or a slide gets another try: old scales may be all that is in the way."""
+    """Whether a stall or a divergence gets another try. Old scales may be all that hinders it."""
     if run.stop == Stop.NEGLIGIBLE_GAIN and not run.confirming:
         run.confirming = True
         forget_gains(run)

@@ -1,4 +1,4 @@
-"""What a finished run amounts to: estimates, their covariance, and how well they fit."""
+"""What a finished run amounts to, and which of two runs on the same rows is the better fit."""
 
 import inspect
 import math
@@ -9,14 +9,14 @@ import numba
 import numpy as np
 
 from fitwell.arrays import Array, Indices
-from fitwell.numerics.jit import INT, kernel, subroutine
+from fitwell.numerics.jit import INT, jitable, kernel, subroutine
 from fitwell.numerics.matrices import condition
 from fitwell.numerics.vectors import norm
-from fitwell.optimize.objectives.weighting import scatter
+from fitwell.optimize.objectives import scatter
 from fitwell.optimize.problem import PROBLEM, Problem, pass_work
 from fitwell.optimize.records import Records, dtype_of
 from fitwell.optimize.state import STATE, LinearModel, Parameter, State, Status, Stop
-from fitwell.optimize.subproblem import decompose
+from fitwell.optimize.trust_region import decompose
 
 # A parameter has faded out if a change as large as its `reach` moves the residuals by less than
 # this share, and the Gauss-Newton step would change it by this many times as much.
@@ -232,7 +232,7 @@ def conclude(problem: Problem, state: State, solutions: Solutions, i: int) -> No
     statuses, directions, column = solutions.statuses[i], solutions.directions[i], linear.along
     out.rank, out.nullity = _directions(parameters, linear, statuses, directions)
     for j in range(size):
-        if out.singular and parameters[j].sliding:
+        if out.singular and parameters[j].diverging:
             statuses[j] = Status.UNIDENTIFIABLE
         elif statuses[j] == Status.FREE:
             for k in range(out.rank):
@@ -241,3 +241,41 @@ def conclude(problem: Problem, state: State, solutions: Solutions, i: int) -> No
             out.relative_error = max(out.relative_error, error / abs(parameters[j].value))
     if 0 < size <= sums.rows and out.nullity == 0 and not out.singular:
         out.condition = condition(linear.factor, linear.right, size)
+
+
+# Fits whose costs differ by less than this share are equally good.
+_TIE = 1e-9
+# So are those whose residuals differ by less than this many rounding errors, as exact fits do.
+_ROUNDINGS = 100.0
+
+# The most of a cost, though no more than one row's share, that rounding may remove from a fit
+# whose parameters diverge.
+_FAKED = 2e-3
+
+# A fit that has not converged is preferred only if it cuts the cost to this share.
+_DECISIVE = 0.5
+
+
+@jitable
+def is_better(solution: Solution, than: Solution) -> bool:
+    """Whether a solution is clearly the better fit."""
+    margin = _TIE + _handicap(solution, than) - _handicap(than, solution)
+    return demerit(solution, _ROUNDINGS * solution.rounding) + margin < demerit(than)
+
+
+@jitable
+def _handicap(solution: Solution, other: Solution) -> float:
+    """A run that diverged further than the other ends where rounding errors can lower the cost."""
+    overshot = solution.singular and solution.stop != Stop.NEGLIGIBLE_GAIN
+    diverged = other.stop == Stop.NEGLIGIBLE_GAIN
+    return min(_FAKED, 1.0 / solution.rows) if overshot and diverged else 0.0
+
+
+@jitable
+def demerit(solution: Solution, margin: float = 0.0) -> float:
+    """The deviance of a row, up to a constant. It compares fits whose weights or scales differ."""
+    if solution.stop == Stop.NOT_FINITE:
+        return math.inf
+    deviance = 2.0 * math.log(solution.spread + margin + 5e-324)
+    failed = solution.stop >= Stop.MAX_ITERATIONS or solution.nonpositive
+    return deviance - solution.log_weight / solution.rows - failed * math.log(_DECISIVE)

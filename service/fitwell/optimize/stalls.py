@@ -27,7 +27,7 @@ _SPENT = 1e-7
 # gains are measured against at least this share of the variation of y.
 _LEAST_COST = 1e-3
 
-# A slide was no slide if its cost can be cut to this share.
+# A run only seemed to diverge if its cost can be cut to this share.
 _ESCAPED = 0.999
 
 # The loop stalls some way short of where the Jacobian loses rank, as the cost is flat there.
@@ -40,7 +40,7 @@ _STALLS = Stop.MAX_ITERATIONS, Stop.STALLED, Stop.NEGLIGIBLE_GAIN
 
 
 def has_stalled(problem: Problem, solution: Solution) -> bool:
-    """Whether the loop gave up or slid to a halt, short of any limit that the request set."""
+    """Whether the loop gave up or diverged, short of any limit that the request set."""
     if solution.stop not in _STALLS:
         return False
     options = problem.options
@@ -55,8 +55,8 @@ def settle(
     """The minimum at or near a stall, as one more step. If there is none, the stall itself.
 
     The parameters are released one at a time, the `linear` ones first, and any that stalls the
-    others is held again. Where a whole round of that gains nothing, the point is a minimum. A slide
-    to a limit stands unless the linear ones alone escape it, as they do from the saddle of a·b.
+    others is held again. Where a whole round of that gains nothing, the point is a minimum. One
+    that diverges stands unless the linear ones alone escape it, as they do from the saddle of a·b.
     """
     free, work = problem.free.tolist(), stalled.work
 

@@ -52,7 +52,7 @@ class Parameter:
     last_newton: float
     reach: float  # the size that it may be expected to have, if that is known
     status: int
-    sliding: bool  # towards a limit, if that is why the run stopped
+    diverging: bool  # it runs off towards a limit, if that is why the run stopped
 
 
 class Progress:
@@ -84,10 +84,10 @@ class Progress:
     closest: float
     short_steps: int  # in a row, that together gained next to nothing
     short_gain: float
-    window_steps: int  # since `slides` last looked
+    window_steps: int  # since `is_diverging` last looked
     window_gain: float
     last_window_gain: float
-    confirming: bool  # this window is to confirm a slide
+    confirming: bool  # this window is to confirm a divergence
     volume: float  # the logarithm of that of J, when the window began
 
 

@@ -12,13 +12,12 @@ from fitwell.data import Data
 from fitwell.errors import InvalidRequest
 from fitwell.numerics.jit import INT, MATRIX, VECTOR, kernel, subroutine
 from fitwell.numerics.vectors import dot
-from fitwell.optimize.acceptance import actual_gain
 from fitwell.optimize.evaluation import clear, evaluate, merge, new_workspace
 from fitwell.optimize.loop import accept, can_go_on, end_iteration, publish
 from fitwell.optimize.problem import PROBLEM, Problem, pass_work, row_work
 from fitwell.optimize.state import STATE, SUMMARY, State, Stop, Summary, Trial
-from fitwell.optimize.steps import gradient_direction
 from fitwell.optimize.termination import is_settled, stop_without_step
+from fitwell.optimize.trust_region import actual_gain, gradient_direction
 from fitwell.runtime.budget import SLICE, checkpoint
 from fitwell.runtime.threads import spans
 

@@ -20,7 +20,7 @@ from fitwell.server.jobs import Job, JobPool, ThreadJob
 from fitwell.server.monitoring import FIT
 from fitwell.server.operations import Operation
 from fitwell.server.protocol import has_arrived, has_company
-from fitwell.specs.validate import validate
+from fitwell.specs.base import validate
 
 T = TypeVar("T")
 

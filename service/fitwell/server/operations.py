@@ -22,10 +22,9 @@ from fitwell.server import monitoring
 from fitwell.server.body.reader import read_json, read_upload
 from fitwell.server.body.writer import write_items
 from fitwell.server.jobs import Job
-from fitwell.specs.base import Schema
+from fitwell.specs.base import Schema, validate
 from fitwell.specs.models import InvertRequest, PredictRequest
 from fitwell.specs.tables import TableContents
-from fitwell.specs.validate import validate
 
 # A pass over a data set holds a few partitions at a time.
 _DATASET_BYTES = 2**28

@@ -14,8 +14,7 @@ from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 from fitwell.arrays import Array, Indices
 from fitwell.numerics.vectors import all_finite
 from fitwell.runtime.threads import parallel_map, spans
-from fitwell.specs.base import LARGEST_INTEGER
-from fitwell.specs.flaws import Flawed
+from fitwell.specs.base import LARGEST_INTEGER, Flawed
 
 _NOT_A_NUMBER = "must be a number, not null, NaN, infinity, text, a boolean or a list"
 _FLOAT64 = np.dtype(np.float64)

@@ -4,9 +4,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from fitwell.specs.base import Count, Few, Natural, Positive, Schema, Values, by_name
+from fitwell.specs.base import Count, Few, Natural, Positive, Schema, Values, by_name, conflict
 from fitwell.specs.common import Bounds, Confident, Predicting, Robust, Spec
-from fitwell.specs.validate import conflict
 
 Method: TypeAlias = Literal[
     "levenberg-marquardt", "gauss-newton", "gradient-descent", "stochastic-gradient-descent"

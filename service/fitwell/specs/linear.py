@@ -6,9 +6,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fitwell.formula import is_bare_sum
 from fitwell.specs.arrays import flaw
-from fitwell.specs.base import LISTED, Few, Natural, Schema
+from fitwell.specs.base import LISTED, Few, Natural, Schema, conflict
 from fitwell.specs.common import Bounds, Confident, Predicting, Robust, Spec
-from fitwell.specs.validate import conflict
 
 
 def _one_term(text: str) -> str:

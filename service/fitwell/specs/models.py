@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from fitwell.specs.arrays import Column, ColumnOrNumber, Features
-from fitwell.specs.base import LISTED, Id, Positive, Schema
+from fitwell.specs.base import LISTED, Id, Positive, Schema, conflict
 from fitwell.specs.common import Confident
 from fitwell.specs.data import Weighted
 from fitwell.specs.tables import TableFields
-from fitwell.specs.validate import conflict
 
 
 class WithModel(Schema):

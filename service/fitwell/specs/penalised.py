@@ -7,10 +7,9 @@ from pydantic_core import PydanticCustomError
 
 from fitwell.arrays import Array
 from fitwell.specs.arrays import Integers
-from fitwell.specs.base import WHOLE, Few, Natural, Nonnegative, Schema, by_name
+from fitwell.specs.base import WHOLE, Few, Natural, Nonnegative, Schema, by_name, conflict
 from fitwell.specs.common import Spec
 from fitwell.specs.linear import LinearOptions, OlsSpec, TermOptions
-from fitwell.specs.validate import conflict
 
 Values = TypeVar("Values", float, Array)
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]

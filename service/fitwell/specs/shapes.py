@@ -4,9 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fitwell.specs.base import LISTED, Few, Positive
+from fitwell.specs.base import LISTED, Few, Positive, conflict
 from fitwell.specs.common import Robust, Spec
-from fitwell.specs.validate import conflict
 
 
 class ShapeSpec(Robust, Spec):

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from fitwell.arrays import Array
 from fitwell.specs.arrays import Column, Numbers, Points
-from fitwell.specs.base import Nonnegative
+from fitwell.specs.base import Nonnegative, conflict, validate
 from fitwell.specs.common import Spec
 from fitwell.specs.data import CurveData, Weighted
 from fitwell.specs.linear import OlsOptions, OlsSpec
@@ -23,7 +23,6 @@ from fitwell.specs.penalised import (
     RidgeSpec,
 )
 from fitwell.specs.tables import TableFields
-from fitwell.specs.validate import conflict, validate
 
 S = TypeVar("S", bound=Spec)
 Penalties: TypeAlias = Annotated[Array, Numbers(least=0)]

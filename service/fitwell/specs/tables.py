@@ -10,8 +10,7 @@ from typing_extensions import TypedDict
 from fitwell.arrays import GappedVector
 from fitwell.errors import pointer_to
 from fitwell.specs.arrays import flaw
-from fitwell.specs.base import LISTED, Count, Few, Name, Names, Natural, Schema, by_name
-from fitwell.specs.validate import conflict
+from fitwell.specs.base import LISTED, Count, Few, Name, Names, Natural, Schema, by_name, conflict
 
 Decimal: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]

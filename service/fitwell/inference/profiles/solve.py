@@ -49,7 +49,7 @@ from fitwell.inference.profiles.quantities import (
 from fitwell.numerics.jit import BOOL, INT, INTS, MATRIX, VECTOR, jitable, kernel, subroutine
 from fitwell.numerics.vectors import EPSILON, add_multiple, dot, set_multiple
 from fitwell.optimize.evaluation import evaluate, new_workspace
-from fitwell.optimize.objectives.weighting import first_stage, freeze
+from fitwell.optimize.objectives import first_stage, freeze
 from fitwell.optimize.problem import FLAT_PROBLEM, PROBLEM, Noise, Problem, pass_work, unflattened
 from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, Solutions, new_solutions
 from fitwell.optimize.solve import piece_of, solve, summary_at

@@ -10,8 +10,8 @@ from fitwell.data import Data, Rows
 from fitwell.errors import DegenerateData, NotConverged, row_name
 from fitwell.formula import Formula
 from fitwell.models.curves.edges import decided_by_edge
+from fitwell.models.curves.noise import check_counts_are_possible
 from fitwell.models.curves.problem import FormulaProblem, listed, may_search
-from fitwell.models.curves.readings import check_counts_are_possible
 from fitwell.models.iterative import best_point, is_in_range
 from fitwell.optimize.solution import Solution
 from fitwell.optimize.state import Status, Stop
@@ -40,7 +40,9 @@ _FAILURES = {
 }
 
 
-def doubts(problem: FormulaProblem, spec: NonlinearSpec, solution: Solution) -> list[FitWarning]:
+def undetermined_warnings(
+    problem: FormulaProblem, spec: NonlinearSpec, solution: Solution
+) -> list[FitWarning]:
     """Warnings for the parameters that are undetermined or rest on a bound."""
     statuses, n = solution.statuses.tolist(), solution.rows
 

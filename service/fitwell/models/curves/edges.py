@@ -24,8 +24,7 @@ from fitwell.models.curves.problem import FormulaProblem
 from fitwell.numerics.matrices import update_qr
 from fitwell.numerics.vectors import EPSILON
 from fitwell.optimize.problem import Problem
-from fitwell.optimize.ranking import demerit
-from fitwell.optimize.solution import Solution, TracePoint
+from fitwell.optimize.solution import Solution, TracePoint, demerit
 from fitwell.optimize.solve import advance_with, drive, resumed, summary_at
 from fitwell.optimize.state import Status, Stop, Summary, Trial
 
@@ -111,10 +110,10 @@ def along_edges(domain: Domain, stalled: Solution) -> Solution | None:
     for released in edges.copy():
         inside = _place(domain.problem, edges, solution.values, [e is released for e in edges])[0]
         others = [edge for edge in edges if edge is not released]
-        rival = _solve_on(domain, others, solution._replace(values=inside))
-        work += rival.work
-        if rival.converged and demerit(rival) < demerit(solution) - _SAME:
-            solution, edges = rival, others
+        candidate = _solve_on(domain, others, solution._replace(values=inside))
+        work += candidate.work
+        if candidate.converged and demerit(candidate) < demerit(solution) - _SAME:
+            solution, edges = candidate, others
     if demerit(solution) > demerit(stalled._replace(stop=solution.stop)) + _SAME:
         return None
     trace = [*stalled.trace, TracePoint(solution.mse, solution.values)] if stalled.trace else ()

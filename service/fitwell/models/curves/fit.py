@@ -9,18 +9,21 @@ from fitwell.arrays import Array
 from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.errors import InvalidRequest
 from fitwell.limits import Limits
+from fitwell.models.curves.curve import read_curve
 from fitwell.models.curves.intervals import Estimands, estimands_of, intervals
 from fitwell.models.curves.labels import canonical_start, check_domain
 from fitwell.models.curves.local import minimize
+from fitwell.models.curves.noise import weighted_rows
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem, listed, problem_for
-from fitwell.models.curves.readings import weighted_rows
-from fitwell.models.curves.results import CurveFits
+from fitwell.models.curves.results import CurveFits, NonlinearFit
 from fitwell.models.curves.search.stage import search
 from fitwell.models.curves.statistics import note_abandoned_starts, statistics
 from fitwell.models.iterative import FEW_ROWS, best_point
+from fitwell.models.kind import Kind
 from fitwell.optimize.state import Stop
 from fitwell.runtime.budget import Interrupted
 from fitwell.specs.curves import NonlinearSpec
+from fitwell.specs.data import UncertainData
 
 _NO_START = Stop.NOT_FINITE.value
 
@@ -94,3 +97,19 @@ def _check_start(problem: FormulaProblem, spec: NonlinearSpec, start: list[float
         raise InvalidRequest(
             f"With `search: never`, `initial` needs a value for {listed(missing)}.", "/initial"
         )
+
+
+NONLINEAR = Kind(
+    "A formula",
+    NonlinearSpec,
+    UncertainData,
+    plan_curves,
+    NonlinearFit,
+    example={
+        "x": [0, 1, 2, 3, 4, 6, 8, 10],
+        "y": [10.1, 6.4, 4.3, 3.1, 2.2, 1.5, 1.1, 1.0],
+        "formula": "a*exp(-b*x) + c",
+    },
+    read_curve=lambda curve, features, levels, limits: read_curve(curve, features, limits),
+    series_options=("initial", "fixed"),
+)

@@ -32,8 +32,7 @@ from fitwell.models.curves.problem import CurvePlan, FormulaProblem, may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.stage import canonical_solution
 from fitwell.optimize.problem import Objective
-from fitwell.optimize.ranking import is_better
-from fitwell.optimize.solution import Solution
+from fitwell.optimize.solution import Solution, is_better
 from fitwell.runtime.budget import if_time_allows
 from fitwell.specs.curves import NonlinearSpec
 

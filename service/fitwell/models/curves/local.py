@@ -8,20 +8,19 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from fitwell.arrays import Array, Indices, or_empty
-from fitwell.data import Chunk, Data, Rows
+from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.formula.evaluator import fill
 from fitwell.limits import Limits
 from fitwell.models.curves.edges import along_edges, domain_of
 from fitwell.models.curves.problem import CurvePlan, FormulaProblem
 from fitwell.models.curves.results import CurveFits
-from fitwell.models.curves.rounding import may_be_false_minimum, without_false_minimum
-from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, kernel, subroutine
-from fitwell.numerics.vectors import matrix
+from fitwell.numerics.jit import INT, INTS, MATRIX, VECTOR, jitable, kernel, subroutine
+from fitwell.numerics.vectors import EPSILON, matrix
 from fitwell.optimize.problem import FLAT_PROBLEM, Method, Problem, pass_work, unflattened
-from fitwell.optimize.ranking import is_better
-from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution
+from fitwell.optimize.solution import FLAT_SOLUTIONS, SOLUTIONS, Solution, is_better
 from fitwell.optimize.solve import (
     SHARED_PASSES,
     Unfinished,
@@ -32,7 +31,7 @@ from fitwell.optimize.solve import (
     solve_series,
 )
 from fitwell.optimize.stalls import has_stalled, settle
-from fitwell.optimize.state import State, Stop
+from fitwell.optimize.state import State, Status, Stop
 from fitwell.runtime.budget import SLICE, Interrupted
 
 # The sample is this share of the rows, up to a size that saves all the passes that it can.
@@ -207,9 +206,9 @@ def _is_representative(
     """False if the sample may have missed a feature, such as a narrow peak."""
     if not solution.converged or solution.nullity or solution.singular:
         return False
-    doubt, assured = _SIGNIFICANT * math.sqrt(solution.scatter / sample.n), solution.values.copy()
+    margin, assured = _SIGNIFICANT * math.sqrt(solution.scatter / sample.n), solution.values.copy()
     for j in problem.formula.linear:
-        if abs(assured[j]) < doubt * solution.errors[j]:
+        if abs(assured[j]) < margin * solution.errors[j]:
             assured[j] = 0.0
     tape, size = problem.formula.tape_for(problem.free), len(problem.free)
     return _is_seen(tape, start, sample.x, size) and _is_seen(tape, assured, sample.x, size)
@@ -227,3 +226,59 @@ def _is_seen(tape: Indices, values: Array, x: Array, size: int) -> bool:
         if not total > _WITNESSES * largest:
             return False
     return True
+
+
+# Fits whose parameters have diverged so far that rounding errors shape the curve.
+#
+# In (1 + d*u)^(1/d) with d near 1e-12, the derivative by d is nothing but rounding, and the loop
+# may find a minimum in it. The derivative then disagrees with the curve's own differences. So it
+# does where a sigmoid fits a step or a flat line exactly: the EC50 then acts only on the last
+# digits.
+
+# A parameter that fits rounding has a standard error of at least this share of its value.
+_VAGUE = 0.05
+
+# The share of its value by which it is moved, which is then far less than that error.
+_STEP = 1e-4
+
+# However exact a fit is, its noise is taken to be this many times the rounding of its residuals.
+_LEAST_NOISE = 1e6
+
+# A disagreement within this share of the curve is only the rounding that any formula has.
+_ORDINARY = 1e4 * EPSILON
+
+_ROWS = 1_000
+_PRECISION_LIMIT = Stop.PRECISION_LIMIT.value
+
+
+@jitable
+def _deviation(solution: Solution) -> float:
+    return max(math.sqrt(solution.psi_squares / solution.rows), _LEAST_NOISE * solution.rounding)
+
+
+@jitable
+def may_be_false_minimum(solution: Solution) -> bool:
+    is_rounded = solution.stop == _PRECISION_LIMIT
+    return is_rounded and _deviation(solution) * solution.relative_error > _VAGUE
+
+
+@np.errstate(all="ignore")
+def without_false_minimum(problem: FormulaProblem, rows: Rows, solution: Solution) -> Solution:
+    """The solution, with each parameter that acts only through rounding marked as undetermined."""
+    if not may_be_false_minimum(solution):
+        return solution
+    least, deviation = _LEAST_NOISE * solution.rounding, _deviation(solution)
+    x, values, lost = sample(rows, _ROWS).x, solution.values, []
+    formula, (curve, slopes) = problem.formula, problem.formula.jacobian(values, x)
+    for j in np.flatnonzero(deviation * solution.errors > _VAGUE * abs(values)).tolist():
+        step = max(_STEP * abs(values[j]), least * solution.errors[j])
+        shift, change = step * (np.arange(len(values)) == j), step * slopes[j]
+        difference = formula.evaluate(values + shift, x) - formula.evaluate(values - shift, x)
+        # The central difference should not miss the derivative by half of its size.
+        if not norm(difference - 2.0 * change) <= norm(change) + _ORDINARY * norm(curve):
+            lost.append(j)
+    if not lost:
+        return solution
+    errors, statuses = solution.errors.copy(), solution.statuses.copy()
+    errors[lost], statuses[list(map(problem.free.index, lost))] = math.nan, Status.UNIDENTIFIABLE
+    return solution._replace(errors=errors, statuses=statuses, singular=True, condition=math.nan)

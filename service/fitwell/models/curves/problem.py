@@ -25,8 +25,17 @@ from fitwell.models.curves.orthogonal import (
 from fitwell.models.curves.presets import PRESETS
 from fitwell.models.curves.search.structure import masks, symmetries_of
 from fitwell.models.mapped import mapped
-from fitwell.optimize.options import objective_for, options_for
-from fitwell.optimize.problem import Model, Noise, Objective, Options, Problem, flattened, model_of
+from fitwell.optimize.problem import (
+    Model,
+    Noise,
+    Objective,
+    Options,
+    Problem,
+    flattened,
+    model_of,
+    objective_for,
+    options_for,
+)
 from fitwell.optimize.solve import most_shared_rows
 from fitwell.specs.curves import NonlinearSpec
 

@@ -10,8 +10,7 @@ from typing_extensions import TypedDict
 from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk
 from fitwell.inference.document import ALWAYS_COVARIANCE, model_document
-from fitwell.inference.goodness import Goodness
-from fitwell.inference.statistics import STATISTICS, goodness_of
+from fitwell.inference.statistics import STATISTICS, Goodness, goodness_of
 from fitwell.models.curves.problem import CurvePlan
 from fitwell.models.iterative import trace_steps
 from fitwell.optimize.solution import Solution, TracePoint, new_solutions

@@ -14,7 +14,6 @@ from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import DegenerateData, NotConverged
 from fitwell.formula.evaluator import fill
-from fitwell.inference.replicates import may_repeat, within_groups
 from fitwell.inference.statistics import (
     POOR_FIT,
     STATISTICS_OUT,
@@ -22,14 +21,22 @@ from fitwell.inference.statistics import (
     check_lack_of_fit,
     chi2_too_large,
     estimate_noise,
+    may_repeat,
     measure_fit,
     score_gaussian_fit,
     score_likelihood,
+    within_groups,
 )
-from fitwell.models.curves.counts import COUNT_SUMS, count_sums, dispersion_p_value, overdispersed
-from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts
+from fitwell.models.curves.diagnosis import check_outcome, check_powers, undetermined_warnings
+from fitwell.models.curves.noise import (
+    COUNT_SUMS,
+    count_sums,
+    dispersion_p_value,
+    overdispersed,
+    shift_to_zero,
+    touches_zero,
+)
 from fitwell.models.curves.problem import CurvePlan
-from fitwell.models.curves.readings import lifted, touches_zero
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.iterative import check_loss_scale, is_in_range, listed_outliers
 from fitwell.numerics.distributions import f_tail
@@ -200,10 +207,10 @@ def _diagnose(plan: CurvePlan, rows: Rows, fits: CurveFits, series: int) -> list
     if not solution.converged or solution.nonpositive or not _is_ordinary(solution):
         warnings += check_outcome(problem, spec, rows, solution)
     if solution.rank < len(problem.free) or solution.singular:
-        warnings += doubts(problem, spec, solution)
-    if solution.floored and (lift := lifted(problem, rows, solution.values)):
-        fits.estimates[series, lift[0], :2] = lift[1], math.nan
-        warnings.append(touches_zero(problem.names[lift[0]]))
+        warnings += undetermined_warnings(problem, spec, solution)
+    if solution.floored and (shift := shift_to_zero(problem, rows, solution.values)):
+        fits.estimates[series, shift[0], :2] = shift[1], math.nan
+        warnings.append(touches_zero(problem.names[shift[0]]))
     return warnings
 
 

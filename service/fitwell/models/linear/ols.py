@@ -10,15 +10,16 @@ from fitwell.arrays import Array, or_empty
 from fitwell.data import Chunk, Data, Rows
 from fitwell.errors import InvalidRequest
 from fitwell.inference.document import ALWAYS_COVARIANCE
-from fitwell.inference.goodness import FTest
-from fitwell.inference.replicates import may_repeat, within_groups
 from fitwell.inference.statistics import (
     POOR_FIT,
+    FTest,
     check_lack_of_fit,
     chi2_too_large,
     estimate_noise,
     goodness_of,
+    may_repeat,
     score_gaussian_fit,
+    within_groups,
 )
 from fitwell.limits import Limits
 from fitwell.models.linear.conditioning import measure_norms, singular_norms

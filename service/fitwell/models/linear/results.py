@@ -5,7 +5,7 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from fitwell.arrays import GappedVector, Vector
-from fitwell.inference.goodness import Goodness
+from fitwell.inference.statistics import Goodness
 from fitwell.specs.results import ConditionNumbers, CurveFit, FitWarning, Interval, Maybe, TraceStep
 from fitwell.specs.tables import FromTable
 

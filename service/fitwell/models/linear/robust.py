@@ -23,8 +23,7 @@ from fitwell.models.linear.uncertainty import Solved, Span
 from fitwell.models.mapped import mapped
 from fitwell.numerics.jit import kernel
 from fitwell.numerics.simd import padded
-from fitwell.optimize.options import objective_for
-from fitwell.optimize.problem import MODEL_SIGNATURE, Options, Problem, model_of
+from fitwell.optimize.problem import MODEL_SIGNATURE, Options, Problem, model_of, objective_for
 from fitwell.optimize.robust import estimates
 from fitwell.optimize.solution import Solution
 from fitwell.runtime.budget import reserve

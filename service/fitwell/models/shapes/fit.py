@@ -43,13 +43,19 @@ from fitwell.models.shapes.starts import (
     with_radius,
 )
 from fitwell.numerics.jit import BOOL, INT, INTS, MATRIX, VECTOR, jitable, kernel
-from fitwell.optimize.options import objective_for
-from fitwell.optimize.problem import FLAT_PROBLEM, Objective, Options, Problem, flattened, model_of
-from fitwell.optimize.ranking import is_better
+from fitwell.optimize.problem import (
+    FLAT_PROBLEM,
+    Objective,
+    Options,
+    Problem,
+    flattened,
+    model_of,
+    objective_for,
+)
 from fitwell.optimize.robust import estimates
 from fitwell.optimize.robust.estimates import ProblemFitter
 from fitwell.optimize.robust.outliers import Residuals, common_reading, residuals_of
-from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution
+from fitwell.optimize.solution import FLAT_SOLUTIONS, Solution, is_better
 from fitwell.optimize.solve import (
     SHARED_PASSES,
     Unfinished,

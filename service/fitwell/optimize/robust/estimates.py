@@ -24,7 +24,7 @@ from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Chunk, Data, Rows, sample
 from fitwell.numerics.jit import MATRIX, VECTOR, kernel
 from fitwell.optimize.evaluation import new_workspace
-from fitwell.optimize.objectives.losses import CUTOFF_SIGMAS
+from fitwell.optimize.objectives import CUTOFF_SIGMAS
 from fitwell.optimize.problem import (
     FLAT_PROBLEM,
     Loss,
@@ -281,37 +281,39 @@ def mm_estimate(
         floor = least_sigma(residuals, trial.parameters, pilot.rounding)
         floor *= floor > 2.0 * pilot.sigma  # or else the pilot may be masked, and not collapsed
     is_whole = trial.n == fitter.n
-    rival = _InlierFit(trial, start, floor, _CLOSELY if is_whole else _ROUGHLY)
-    if not rival.sigma < math.inf:
+    candidate = _InlierFit(trial, start, floor, _CLOSELY if is_whole else _ROUGHLY)
+    if not candidate.sigma < math.inf:
         return pilot or fitter.descend(objective, start), False
-    is_masked = residuals is None or rival.gain_over(residuals.sizes) > luck
-    start = rival.values if is_masked or pilot is None else pilot.values
+    is_masked = residuals is None or candidate.gain_over(residuals.sizes) > luck
+    start = candidate.values if is_masked or pilot is None else pilot.values
 
     # Cauchy's loss keeps the σ that the loop finds with it, unless outliers or ties spoil that.
     if objective.loss == Loss.CAUCHY and not objective.loss_scale:
         own = trial.descend(objective, start, _ROUGHLY) if is_masked or pilot is None else pilot
         sizes = trial.residuals(own.values).sizes
         ceiling = _MOST_INFLATION * sigma_within(sizes, trial.parameters, own.rounding)
-        if rival.floor <= own.sigma <= ceiling and not rival.gain_over(sizes) > luck:
+        if candidate.floor <= own.sigma <= ceiling and not candidate.gain_over(sizes) > luck:
             return own if own is pilot else fitter.descend(objective, own.values), is_masked
 
     if is_masked and not is_whole:
         few = fitter.sample(_SIGMA_ROWS)
-        start = few.descend(_gentle(objective, rival.sigma), start, _ROUGHLY).values
+        start = few.descend(_gentle(objective, candidate.sigma), start, _ROUGHLY).values
     if objective.loss_scale:
         is_done = pilot is not None and not is_masked and objective == pilot_objective(objective)
         solution = pilot if pilot and is_done else fitter.descend(objective, start)
         return local_estimate(fitter, solution), is_masked
-    # A rival that keeps all the pilot's inliers is in the same minimum, and need not be redone.
-    few, fit, reach = fitter.sample(_SIGMA_ROWS), rival, OUTLYING_SIGMAS * rival.ceiling
+    # A candidate that keeps all the pilot's inliers is in the same minimum, and is not redone.
+    few, fit, reach = fitter.sample(_SIGMA_ROWS), candidate, OUTLYING_SIGMAS * candidate.ceiling
     is_same = (
-        is_masked or not residuals or rival.sizes[residuals.sizes < reach].max(initial=0) < reach
+        is_masked
+        or not residuals
+        or candidate.sizes[residuals.sizes < reach].max(initial=0) < reach
     )
     if floor or not (is_whole and is_same):
         fit = _InlierFit(few, start, 0.0, _CLOSELY)
     objective = objective._replace(sigma=_s_scale(few, fit))
     if objective.loss == Loss.CAUCHY:
-        objective = _narrowed(trial, objective, rival, luck)
+        objective = _narrowed(trial, objective, candidate, luck)
     return fitter.descend(objective, fit.values), is_masked
 
 
@@ -330,12 +332,12 @@ def _s_scale(fitter: Fitter, fit: _InlierFit) -> float:
     return max(min(max(least.sigma, plausible), fit.ceiling), floor)
 
 
-def _narrowed(trial: Fitter, objective: Objective, rival: _InlierFit, luck: float) -> Objective:
+def _narrowed(trial: Fitter, objective: Objective, candidate: _InlierFit, luck: float) -> Objective:
     """Every outlier pulls a little under Cauchy's loss. If that shows, its scale is halved."""
     scale = CUTOFF_SIGMAS[objective.loss] * objective.sigma
-    for _ in range(_MOST_HALVINGS if objective.sigma > rival.floor else 0):
-        pulled = trial.descend(objective, rival.values, _ROUGHLY)
-        if not rival.gain_over(trial.residuals(pulled.values).sizes) > luck:
+    for _ in range(_MOST_HALVINGS if objective.sigma > candidate.floor else 0):
+        pulled = trial.descend(objective, candidate.values, _ROUGHLY)
+        if not candidate.gain_over(trial.residuals(pulled.values).sizes) > luck:
             break
         objective = objective._replace(loss_scale=(scale := 0.5 * scale))
     return objective

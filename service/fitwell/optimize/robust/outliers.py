@@ -15,7 +15,7 @@ from fitwell.arrays import Array, Indices, or_empty
 from fitwell.data import Data, Rows
 from fitwell.numerics.jit import FLOAT, INTS, MATRIX, VECTOR, VECTOR_OUT, kernel, subroutine
 from fitwell.optimize.evaluation import Workspace, new_workspace
-from fitwell.optimize.objectives.weighting import weigh
+from fitwell.optimize.objectives import weigh
 from fitwell.optimize.problem import (
     BLOCK,
     FLAT_PROBLEM,

@@ -26,7 +26,7 @@ from fitwell.runtime.budget import checkpoint, reserve
 from fitwell.runtime.threads import parallel_map, spans
 from fitwell.server.body import scan
 from fitwell.server.body.numbers import malformed_numbers, read_numbers
-from fitwell.specs.flaws import Flawed
+from fitwell.specs.base import Flawed
 
 # Long arrays are read this much at a time, which stays in the cache and never hogs the GIL.
 RUN_BYTES = 2**18

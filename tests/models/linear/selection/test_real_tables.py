@@ -14,7 +14,7 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 import fitwell
 from fitwell.limits import DEFAULT_LIMITS
 from fitwell.operations.files import DatasetRequest, fit_dataset
-from fitwell.specs.validate import validate
+from fitwell.specs.base import validate
 from tests.reference import digits
 
 

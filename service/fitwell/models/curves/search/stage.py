@@ -21,7 +21,6 @@ from fitwell.models.curves.search.starts import Minima, joined, surrogate_chunks
 from fitwell.models.iterative import FEW_ROWS
 from fitwell.numerics.jit import INTS, kernel
 from fitwell.optimize.problem import Loss, Noise, Objective
-from fitwell.optimize.ranking import is_better
 from fitwell.optimize.robust.estimates import (
     ProblemFitter,
     halves,
@@ -34,7 +33,7 @@ from fitwell.optimize.robust.estimates import (
     trial_size,
 )
 from fitwell.optimize.robust.outliers import residual_sizes
-from fitwell.optimize.solution import SOLUTIONS, Solution
+from fitwell.optimize.solution import SOLUTIONS, Solution, is_better
 from fitwell.optimize.state import Stop
 from fitwell.runtime.budget import checkpoint, if_time_allows
 from fitwell.specs.results import FitWarning

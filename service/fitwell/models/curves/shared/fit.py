@@ -12,13 +12,11 @@ from typing_extensions import TypedDict
 from fitwell.arrays import GappedVector, Indices
 from fitwell.data import Chunk
 from fitwell.errors import FitwellError, NotConverged
-from fitwell.inference.goodness import FTest, Goodness
-from fitwell.inference.statistics import POOR_FIT
+from fitwell.inference.statistics import POOR_FIT, FTest, Goodness
 from fitwell.models.curves import labels
-from fitwell.models.curves.counts import count_sums
-from fitwell.models.curves.diagnosis import check_outcome, check_powers, doubts
+from fitwell.models.curves.diagnosis import check_outcome, check_powers, undetermined_warnings
+from fitwell.models.curves.noise import count_sums, shift_to_zero, touches_zero
 from fitwell.models.curves.problem import CurvePlan, listed, may_search
-from fitwell.models.curves.readings import lifted, touches_zero
 from fitwell.models.curves.results import AbandonedMinimum, CurveFits, Derived
 from fitwell.models.curves.search.canonical import differ
 from fitwell.models.curves.shared.intervals import (
@@ -185,10 +183,10 @@ def _whole_fit(
     if not shared.converged:
         warnings.append({"code": "not_converged", "message": _unsettled(solution)})
     if shared.rank < len(problem.shared) or shared.singular:
-        warnings += doubts(plan.problem, plan.spec, shared)
-    if shared.floored and (lift := _lift_to_zero(solution)):
-        fits.estimates[0, lift[0], :2] = lift[1], math.nan
-        warnings.append(touches_zero(plan.problem.names[lift[0]]))
+        warnings += undetermined_warnings(plan.problem, plan.spec, shared)
+    if shared.floored and (shift := _lift_to_zero(solution)):
+        fits.estimates[0, shift[0], :2] = shift[1], math.nan
+        warnings.append(touches_zero(plan.problem.names[shift[0]]))
     warnings += warnings_of(plan, fits, 0, flags)
     if shared.converged and solution.sharing_test[1] < POOR_FIT:
         message = (
@@ -242,12 +240,12 @@ def _lift_to_zero(solution: GlobalSolution) -> tuple[int, float] | None:
             fits.solutions.numbers["floored"],
         )
         for k in is_floored.nonzero()[0].tolist():
-            lift = lifted(single, chunk.series(k), fits.solutions.values[k])
-            is_floored[k] = lift is not None and lift[0] in problem.local
-            lifts += [lift] if lift and not is_floored[k] else []
+            shift = shift_to_zero(single, chunk.series(k), fits.solutions.values[k])
+            is_floored[k] = shift is not None and shift[0] in problem.local
+            lifts += [shift] if shift and not is_floored[k] else []
     if not lifts:
         return None
-    j, value = max(lifts, key=lambda lift: abs(lift[1] - solution.shared.values[lift[0]]))
+    j, value = max(lifts, key=lambda shift: abs(shift[1] - solution.shared.values[shift[0]]))
     for (_, at, _), fits in solution.parts:
         fits.estimates[problem.groups.held[at, j] == 0, j, :2] = value, math.nan
     return j, value

@@ -25,10 +25,9 @@ from fitwell.models.curves.search.stage import find_best
 from fitwell.models.curves.shared.solution import GlobalProblem, GlobalSolution, Part, SeriesFits
 from fitwell.optimize.groups import fit_each, residuals_of_each
 from fitwell.optimize.problem import Loss, Objective, Options
-from fitwell.optimize.ranking import demerit, is_better
 from fitwell.optimize.robust.estimates import local_estimate, mm_estimate, needs_start
 from fitwell.optimize.robust.outliers import Residuals
-from fitwell.optimize.solution import Solution, Solutions, new_solutions
+from fitwell.optimize.solution import Solution, Solutions, demerit, is_better, new_solutions
 from fitwell.optimize.state import Stop
 from fitwell.runtime.threads import parallel_map
 

@@ -1,1 +1,0 @@
-"""How residuals become a cost and working weights: least squares, robust losses and counts."""
