@@ -109,7 +109,7 @@ class Kernel(CPUDispatcher, Linked):  # type: ignore[misc]
 
     @cached_property
     def _fingerprint(self) -> tuple[str, list[Linked]]:
-        parts = definition(self.py_func), self.argument_types, self.targetoptions, call_symbol
+        parts = definition(self.py_func), self.argument_types, self.targetoptions
         digest, links = fingerprint(*parts)
         return digest, [link for link in links if link is not self]
 

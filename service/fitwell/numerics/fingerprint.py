@@ -25,9 +25,6 @@ _LIBRARIES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
 _SCALARS = (str, int, float, NoneType, bytes, complex, np.generic)
 _LOAD_GLOBAL = opmap["LOAD_GLOBAL"]
 
-COMPILED_AS_WRITTEN: set[object] = set()
-"""The plain functions whose own bytecode is what kernels run."""
-
 
 class Linked:
     """Machine code that its callers reach through a symbol, and so do not contain."""
@@ -84,7 +81,7 @@ def _contents(item: Any) -> tuple[str, list[Any]]:
         parts = Path(item.__file__ or "").read_bytes(), own
     elif isinstance(item, FunctionType):
         parts = definition(item)
-        if item not in COMPILED_AS_WRITTEN:  # then an extension of Numba in its module emits it
+        if not hasattr(item, "is_jitable"):  # then an extension of Numba in its module emits it
             named.append(sys.modules[item.__module__])
     elif not isinstance(item, Linked):
         parts = definition(item.py_func), item.targetoptions

@@ -25,7 +25,6 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_cast, models, register_jitable, register_model
 
 from fitwell.numerics.compiler import Kernel, Subroutine, call_address
-from fitwell.numerics.fingerprint import COMPILED_AS_WRITTEN
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -91,7 +90,7 @@ def jitable(function: F) -> F:
     """A function that runs as Python when Python calls it, and is compiled into kernels."""
     if numba.config.DISABLE_JIT:
         return cast(F, interpreted(function))
-    COMPILED_AS_WRITTEN.add(function)
+    vars(function)["is_jitable"] = True  # so that `fingerprint` reads its own bytecode
     return cast(F, register_jitable(error_model="numpy")(function))
 
 
