@@ -608,3 +608,24 @@ def test_series_whose_costs_cannot_be_added_are_refused():
         with pytest.raises(FitwellError) as caught:
             fit_all(DECAY.formula, [other, odd], ["b"])
         assert caught.value.pointer == f"/series/1/{field}"
+
+
+ABSORPTION = "ka/(V*(ka - CL/V))*(exp(-CL/V*x) - exp(-ka*x))"
+
+
+@pytest.mark.parametrize("shared", ["ka", "V"])
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_alone_does_not_swap_absorption_and_elimination(shared, seed):
+    random, x = np.random.default_rng(seed), np.array([0.25, 0.5, 1, 2, 3, 5, 7, 9, 12, 24])
+    curve = 1.5 / (0.5 * (1.5 - 0.1)) * (np.exp(-0.1 * x) - np.exp(-1.5 * x))
+    tables = [(x, curve + random.normal(0, 0.02, 10)) for _ in range(3)]
+    for series in fit_all(ABSORPTION, tables, [shared], intervals="linear")["series"]:
+        assert series["parameters"] == pytest.approx({"ka": 1.5, "V": 0.5, "CL": 0.05}, rel=0.2)
+
+
+def test_rates_that_fit_far_better_when_swapped_are_not_returned_in_silence():
+    subjects = dataset("Theoph").groupby("Subject")
+    tables = [(one.Time.to_numpy(), (one.conc / one.Dose).to_numpy()) for _, one in subjects]
+    found = fit_all(ABSORPTION, tables, ["ka"], intervals="linear")
+    assert "not_unique" in codes(found)
+    assert found["parameters"]["ka"] < 0.1 < 1 < found["alternatives"][0]["ka"]

@@ -199,6 +199,14 @@ def _whole_fit(
         names, values = plan.problem.free_names, shared.values.take(problem.shared)
         fits.extras[0]["alternatives"] = [dict(zip(names, one, strict=True)) for one in others]
         warnings.append(labels.not_unique(names, values, np.array(others)))
+    elif search.exchanged:
+        other = search.exchanged.shared.values.take(problem.shared).tolist()
+        fits.extras[0]["alternatives"] = [dict(zip(plan.problem.free_names, other, strict=True))]
+        message = (
+            "No series can tell two of its rates apart, and with them exchanged the fit has "
+            "another minimum: see `alternatives`. Set `bounds` that rule the wrong one out."
+        )
+        warnings.append({"code": "not_unique", "message": message})
     if search.is_searched and search.given:
         note_abandoned_starts(plan, *search.given.covariance().shared[:2], fits)
     if np.count_nonzero(intervals.whole[:, GUESSED]):

@@ -14,12 +14,13 @@ import numpy as np
 from fitwell.arrays import Array, Indices
 from fitwell.data import Chunk, sample
 from fitwell.errors import FitwellError
+from fitwell.inference.statistics import POOR_FIT
 from fitwell.models.curves import labels
 from fitwell.models.curves.local import minimize
 from fitwell.models.curves.problem import may_search
 from fitwell.models.curves.results import CurveFits
 from fitwell.models.curves.search.budgets import search_budgets
-from fitwell.models.curves.search.canonical import wrap_angles
+from fitwell.models.curves.search.canonical import misordered, wrap_angles
 from fitwell.models.curves.search.separable import separated
 from fitwell.models.curves.search.stage import find_best
 from fitwell.models.curves.shared.solution import GlobalProblem, GlobalSolution, Part, SeriesFits
@@ -61,6 +62,8 @@ class GlobalSearch:
         self.best: GlobalSolution | None = None
         self.given: GlobalSolution | None = None
         """The solution from a full `initial`."""
+        self.exchanged: GlobalSolution | None = None
+        """Another minimum, at which two subtracted rates have each other's roles."""
         self.is_searched = False
         """Whether the best solution came from a search."""
         # The start is also in doubt once a sampled series finds a better minimum by itself.
@@ -149,6 +152,30 @@ class GlobalSearch:
             is_swapped = labels.usual_labels(plan, refit.own.numbers, refit.values)
             if refit.shared.converged and not is_swapped:
                 self.best = best = refit
+        return self._order_rates(best)
+
+    def _order_rates(self, best: GlobalSolution) -> GlobalSolution:
+        """Sharing ka with the rates swapped is sharing CL/V, which may well fit a little better.
+
+        So the usual order holds unless the series reject it, and the other one is noted.
+        """
+        problem, self.exchanged = best.problem, None
+        single, values = problem.plan.problem, best.values.copy()
+        symmetries = single.symmetries
+        is_open = symmetries.rates and np.isnan(problem.starts[:, symmetries.rates]).all()
+        if not (is_open and best.shared.converged and misordered(symmetries, values).all()):
+            return best
+        owners, twins = labels.equivalent_values(single, problem.chunk, values)
+        if not len(owners):
+            return best
+        values[:], values[owners] = np.median(twins, axis=0), twins
+        ordered = GlobalSolution(problem, values)
+        if ordered.shared.converged and not misordered(symmetries, ordered.values).all():
+            is_kept = ordered.sharing_test[1] >= POOR_FIT or not is_better(
+                best.shared, ordered.shared
+            )
+            self.best, self.exchanged = (ordered, best) if is_kept else (best, ordered)
+            return self.best
         return best
 
     def _fit_sample(self, starts: Array) -> Solutions:
