@@ -76,6 +76,15 @@ class Format(NamedTuple):
         return np.frombuffer(table[0][:, : self.dtype.itemsize].copy(), self.dtype)
 
 
+def record_of(declaration: type, **values: Any) -> Table:
+    """A table of one record, whose arrays have the shapes of these values."""
+    fields = _fields(declaration)
+    layout = _format(fields, [np.shape(values[name]) for name, _, _ in fields])
+    table = layout.zeros(1)
+    layout.records(table)[0] = tuple(values[name] for name, _, _ in fields)
+    return table
+
+
 def take(table: Table, indices: Indices) -> Table:
     return table[0][indices], table[1]
 

@@ -44,9 +44,8 @@ def canonical(problem: SeparableProblem, found: Candidates, starts: Array) -> Ar
         _make_amplitudes_positive(problem, found, k, period)
     for lesser, greater in formula.like_components:
         _order_terms(problem, found, starts, lesser, greater)
-    if formula.symmetries.rates:
-        return _with_rates_in_order(problem, found.values.copy(), starts)
-    return found.values.copy()
+    values = found.values.copy()
+    return _with_rates_in_order(problem, values, starts) if formula.symmetries.rates else values
 
 
 def _refitted(
@@ -63,11 +62,11 @@ def _make_widths_positive(problem: SeparableProblem, found: Candidates, starts: 
     """Frequencies too, which take their phase with them, but not those that started negative."""
     phases = problem.formula.periods
     for k in problem.formula.nonlinear:
-        for flipped in () if k in phases else [[k], *([k, phase] for phase in phases)]:
+        for phase in () if k in phases else (k, *phases):  # first with no phase
             if not np.count_nonzero(negative := found.values[:, k] < 0.0):
                 break
             values = found.values.copy()
-            values[:, flipped] *= -1.0
+            values[:, [k, phase]] = -values[:, [k, phase]]
             which, twins = _refitted(problem, found, values, negative & ~(starts[:, k] < 0.0))
             found[which] = twins
 
@@ -153,7 +152,8 @@ def alternatives(problem: SeparableProblem, values: Array) -> tuple[Indices, Arr
 
     def keep(which: Indices, found: Candidates) -> None:
         nonlocal owners, twins
-        which, found = which[found.is_exact], found[found.is_exact]
+        is_exact = found.is_exact
+        which, found = which[is_exact], found[is_exact]
         _make_widths_positive(own.take(which), found, values[which])
         differs = _means_otherwise(found.values, values[which], symmetries)
         owners = np.concatenate((owners, which[differs]))
@@ -170,10 +170,11 @@ def alternatives(problem: SeparableProblem, values: Array) -> tuple[Indices, Arr
     for i in is_open.nonzero()[0].tolist() if formula.wave_features else ():
         own.only(i).favour_waves(Candidates.unfitted(values[i]))
     for seed in range(_ROUNDS_FOR_RATES if symmetries.rates else 1):
-        if len(which := is_open.nonzero()[0].repeat(_STARTS)):
-            numbers = np.arange(len(which)) % _STARTS
-            keep(which, own.take(which).descend(blanks[which], FEW_STEPS, _DRAWS, seed, numbers))
-            is_open[owners] = False
+        if not len(which := is_open.nonzero()[0].repeat(_STARTS)):
+            break
+        numbers = np.arange(len(which)) % _STARTS
+        keep(which, own.take(which).descend(blanks[which], FEW_STEPS, _DRAWS, seed, numbers))
+        is_open[owners] = False
     return _distinct(owners, twins, symmetries)
 
 
@@ -205,6 +206,8 @@ def _exchanged(
 
 def _distinct(owners: Indices, twins: Array, symmetries: Symmetries) -> tuple[Indices, Array]:
     """Those that mean something else than each earlier one of the same series."""
+    if len(owners) < 2:
+        return owners, twins
     left, kept = np.argsort(owners, kind="stable"), np.zeros(len(owners), bool)
     while len(left):
         firsts = left[np.searchsorted(owners[left], owners[left])]

@@ -8,7 +8,7 @@ parameters. `draw` then runs that arithmetic for many starts at a time.
 import math
 from collections.abc import Callable
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partialmethod
 from itertools import permutations
 from typing import Any, TypeAlias
 
@@ -255,32 +255,15 @@ class SamplingGraph:
     def number(self, value: float) -> int:
         return self._graph.constant(value)
 
-    def plus(self, a: int, b: int) -> int:
-        return self._apply(op.ADD, a, b)
-
-    def minus(self, a: int, b: int) -> int:
-        return self._apply(op.SUBTRACT, a, b)
-
-    def times(self, a: int, b: int) -> int:
-        return self._apply(op.MULTIPLY, a, b)
-
-    def over(self, a: int, b: int) -> int:
-        return self._apply(op.DIVIDE, a, b)
-
-    def power(self, a: int, b: int) -> int:
-        return self._apply(op.POWER, a, b)
-
-    def max(self, a: int, b: int) -> int:
-        return self._apply(op.MAX, a, b)
-
-    def abs(self, a: int) -> int:
-        return self._apply(op.ABS, a)
-
-    def exp(self, a: int) -> int:
-        return self._apply(op.EXP, a)
-
-    def log(self, a: int) -> int:
-        return self._apply(op.LOG, a)
+    plus = partialmethod(_apply, op.ADD)
+    minus = partialmethod(_apply, op.SUBTRACT)
+    times = partialmethod(_apply, op.MULTIPLY)
+    over = partialmethod(_apply, op.DIVIDE)
+    power = partialmethod(_apply, op.POWER)
+    max = partialmethod(_apply, op.MAX)
+    abs = partialmethod(_apply, op.ABS)
+    exp = partialmethod(_apply, op.EXP)
+    log = partialmethod(_apply, op.LOG)
 
     def root(self, a: int, power: float) -> int:
         """What gives `a` when raised to this power, in size if not in sign."""

@@ -8,7 +8,6 @@ a trial for every series.
 import math
 import weakref
 from collections.abc import Iterator, Sequence
-from copy import copy
 from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Annotated, Any
@@ -66,7 +65,7 @@ from fitwell.numerics.jit import (
     kernel,
     subroutine,
 )
-from fitwell.numerics.tables import Format, RecordType, Table, TableType
+from fitwell.numerics.tables import Format, RecordType, Table, TableType, record_of
 from fitwell.numerics.vectors import matrix, set_multiple, vector
 from fitwell.runtime.budget import SLICE, checkpoint
 
@@ -84,6 +83,9 @@ _ROUNDING_OF_Y, _ROUNDING_OF_ARGUMENTS = 1e-26, 1e-15
 # A curve that changes by less than all of float64's digits across the data can need a parameter
 # beyond its range only if the data lie this many spans from 0.
 FAR = 10.0
+
+# A subsample has at least this many rows, and this many to a parameter.
+_FEWEST_ROWS, _ROWS_PER_PARAMETER = 256, 32
 
 # The lowest minima that are kept for each series.
 MINIMA = 3
@@ -145,6 +147,8 @@ class SeparableFormula:
         instructions = (len(self.basis) + len(jacobian)) // op.INSTRUCTION
         self.row_work = 2 + instructions // 6 + (len(basis) ** 2 + len(free) ** 2) // 16
         """Roughly the nanoseconds that a pass, of either kind, spends on a row."""
+        self.sample_size = max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * len(free))
+        """The rows of the first subsample, on which a long series is searched."""
         self.can_overflow = any(
             operation == op.POWER or operation.hint == op.Hint.EXPONENTIAL
             for operation, *_ in formula.graph.nodes
@@ -175,36 +179,30 @@ class SeparableFormula:
         nodes, sources = self.formula.graph.nodes, graph.parameters
         exponents = {*self.symmetries.exponents.tolist()} & {*self.nonlinear}
         scales = [members(sources[derivatives[k]] & bits(self.linear)) for k, *_ in components]
-        fields: dict[str, Any] = {
-            "basis": self.basis,
-            "jacobian": jacobian,
-            "linear": self.linear,
-            "nonlinear": self.nonlinear,
-            "angles": self.angles,
-            "components": masks(components, self.size),
-            "amplitudes": masks(self.amplitudes, self.size),
-        }
-        layout = Format.of(Traits, size=self.size, **{k: len(v) for k, v in fields.items()})
-        fields |= {
-            "coordinates": [self.coordinates.get(k, Coordinate.PLAIN) for k in self.nonlinear],
-            "sampled": masks([self.nonlinear], self.size),
-            "exponents": masks([exponents if len(self.nonlinear) > 1 else ()], self.size),
-            "scales": masks(scales, self.size),
-            "shapes": sum(graph.varies[derivatives[k]] for k in self.linear),
-            "has_waves": bool(self.wave_features),
-            "has_corners": any(
+        return record_of(
+            Traits,
+            basis=self.basis,
+            jacobian=jacobian,
+            linear=self.linear,
+            nonlinear=self.nonlinear,
+            coordinates=[self.coordinates.get(k, Coordinate.PLAIN) for k in self.nonlinear],
+            angles=self.angles,
+            sampled=masks([self.nonlinear], self.size)[0],
+            exponents=masks([exponents if len(self.nonlinear) > 1 else ()], self.size)[0],
+            components=masks(components, self.size),
+            scales=masks(scales, self.size),
+            amplitudes=masks(self.amplitudes, self.size),
+            shapes=sum(graph.varies[derivatives[k]] for k in self.linear),
+            has_waves=bool(self.wave_features),
+            has_corners=any(
                 graph.varies[node] and operation.hint == op.Hint.CORNER
                 for node, (operation, *_) in enumerate(nodes)
             ),
-            "has_repeats": any(
+            has_repeats=any(
                 operation.arity == 2 and sources[a] & sources[b] & self._sampled
                 for operation, a, b, _ in nodes
             ),
-        }
-        record = layout.records(table := layout.zeros(1))
-        for name, value in fields.items():
-            record[name] = value
-        return table
+        )
 
     def can_swap(self, one: list[int], other: list[int]) -> bool:
         return len(one) == len(other) and not bits(one + other) & ~self._sampled
@@ -313,8 +311,8 @@ class SeparableProblem:
 
     def take(self, positions: Any) -> "SeparableProblem":
         """Some of these series, which may repeat. Their work and minima stay shared."""
-        other = copy(self)
-        other.which = self.which[positions]
+        other = object.__new__(SeparableProblem)  # `copy` takes as long as a short descent
+        vars(other).update(vars(self), which=self.which[positions])
         return other
 
     def only(self, position: int) -> "SeparableProblem":
@@ -322,7 +320,7 @@ class SeparableProblem:
 
     def within(self, lower: Array, upper: Array) -> "SeparableProblem":
         """The same series with no minima known, under other bounds: one row, or one for each."""
-        other = copy(self)
+        other = self.take(slice(None))
         other.bounds, other.table = (lower, upper), (self.table[0].copy(), self.table[1])
         records = self._format.records(other.table)
         records["lower"], records["upper"], records["minima"] = lower, upper, math.inf
@@ -346,8 +344,9 @@ class SeparableProblem:
         records = _TRIAL.records(trials)
         records["is_due"], records["steps"] = True, steps
         records["draws"], records["number"] = draws, numbers
-        pairs = np.empty((len(records), 2, start.shape[-1]))
-        pairs[:, FOUND], pairs[:, GUIDE] = start, start if guide is None else guide.table
+        pairs = start.reshape(-1, 1, start.shape[-1]).repeat(2, 1)
+        if guide is not None:
+            pairs[:, GUIDE] = guide.table
         self.run(trials, pairs, seed, self.formula.sampler)
         return Candidates(pairs[:, FOUND].reshape(start.shape))
 

@@ -54,9 +54,8 @@ _WORTHWHILE = 5e-4
 # Where a brief search is this much work, a full one would not end in any useful time.
 _AFFORDABLE = 3e8
 
-# The first subsample has at least this many rows, and this many to a parameter. Each later one is
-# this many times as large.
-_FEWEST_ROWS, _ROWS_PER_PARAMETER, _GROWTH = 256, 32, 8
+# Each subsample after the first is this many times as large.
+_GROWTH = 8
 
 # A fit that explains this many variances has found more than noise, and so would a larger sample's.
 _REAL = 200.0
@@ -207,7 +206,7 @@ def _by_size(
 ) -> Candidates:
     """Search the small series together, and each of the others alone."""
     formula = problem.formula
-    most_rows = 2 * _first_size(formula) if len(formula.amplitudes) < _MANY_COMPONENTS else 0
+    most_rows = 2 * formula.sample_size if len(formula.amplitudes) < _MANY_COMPONENTS else 0
     if problem.most_rows <= most_rows:
         best = together(problem, slice(None))
     else:
@@ -226,12 +225,8 @@ def _by_size(
 # Many rows are searched on a subsample, and on larger ones for as long as the result is in doubt.
 
 
-def _first_size(formula: SeparableFormula) -> int:
-    return max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * (len(formula.linear) + len(formula.nonlinear)))
-
-
 def _lowest_alone(whole: SeparableProblem, start: Array, seed: int) -> Candidates:
-    size, n, best = _first_size(whole.formula), whole.series["n"], Candidates.unfitted(start)
+    size, n, best = whole.formula.sample_size, whole.series["n"], Candidates.unfitted(start)
     if n <= 2 * size:
         return _search_components(whole, start, seed)
     while True:
@@ -250,7 +245,7 @@ def _briefly_alone(
 ) -> Candidates:
     if len(whole.formula.amplitudes) >= _MANY_COMPONENTS:
         return _backfit(whole, known, seed, budget)
-    few = _subsample(whole, _first_size(whole.formula), known, seed)
+    few = _subsample(whole, whole.formula.sample_size, known, seed)
     local = few.descend(known.values, FEW_STEPS)
     found = brief_search(few, local[None], np.array([budget]), seed)[0]
     return _on_all_rows(whole, found) if found.beats(local) else known
