@@ -19,6 +19,8 @@ _CANCELLED = 1e-6
 # A parameter that has faded out still moves the curve by a trace. A value is undetermined only if
 # it can move by this share of the curve's height.
 _NOTICEABLE = 1e-2
+# An amplitude under this share of the largest is 0 but for rounding, and has no size of its own.
+_ROUNDED_ZERO = 1e-13
 
 _CELLS_PER_PIECE = 2**17
 
@@ -77,6 +79,7 @@ class FormulaCurve:
         is_linear = np.isin(known.free, self.formula.linear)
         directions = known.undetermined[known.undetermined[:, is_linear].any(axis=1)]
         sizes = np.abs(self.parameters.take(known.free))
+        sizes[is_linear & (sizes < _ROUNDED_ZERO * sizes[is_linear].max(initial=0.0))] = 0.0
         height = np.nan_to_num(np.abs(self.values(np.array([low, high])))).max()
 
         @np.errstate(all="ignore")
