@@ -462,3 +462,12 @@ def test_lack_of_fit_uses_the_weights_of_the_curve():
     pure = np.sum((groups - groups.mean(axis=1, keepdims=True)) ** 2)
     f = (np.sum((groups - 1) ** 2) - pure) / 3 / (pure / 10)
     assert result["lack_of_fit"] == pytest.approx({"f": f, "p_value": stats.f.sf(f, 3, 10)})
+
+
+@pytest.mark.parametrize("formula", ["a*b*x + c", "a/b*x + c", "a*exp(b - k*x) + c"])
+@pytest.mark.parametrize("slope", [2.0, -2.0])
+def test_a_parameter_that_another_makes_up_for_has_no_limits(formula, slope):
+    x = np.linspace(0, 10, 40)
+    y = slope * x + np.random.default_rng(0).normal(0, 0.05, 40)
+    result = fit(formula=formula, x=x, y=y)
+    assert limits(result, "a") == limits(result, "b") == (None, None)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitwell.data import Chunk, Data, make_data
+from fitwell.data import Chunk, Data, make_data, require_rows
 from fitwell.errors import DegenerateData, FitwellError, InvalidRequest
 from fitwell.limits import DEFAULT_LIMITS, Limits
 from fitwell.models.linear import results
@@ -64,6 +64,7 @@ def sweep(request: sweeps.SweepRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     (solve,) = (each.solve for each in SWEEPS.values() if isinstance(request, each.request))
 
     def on(data: Data) -> Any:
+        require_rows(data)
         check(spec, chunk := Chunk.of(data), limits)
         _admit(request, spec, data, limits)
         result, best = solve(request, data, _held_out(request, spec, data, limits), limits)

@@ -1,7 +1,7 @@
 """What to tell the user about a solution that is no fit, or that the data do not fully decide."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -23,6 +23,10 @@ _LEAST_Y, _MOST_Y = 1e-125, 1e140
 
 # A relative change that moves an exponent off a whole number, and the curve hardly at all.
 _NUDGE = 1e-12
+
+# Columns of length 1 are dependent if they cancel to rounding. A parameter takes part in that with
+# more than this component.
+_DEPENDENT, _INVOLVED = 1e-14, 1e-3
 
 # The quantities that a warning names.
 _NAMED = 10
@@ -81,6 +85,27 @@ def undetermined_warnings(
         )
         warnings.append({"code": "at_bound", "message": message})
     return warnings
+
+
+@lru_cache(maxsize=32)
+@np.errstate(all="ignore")
+def redundant_parameters(problem: FormulaProblem) -> list[int]:
+    """Those that no data could determine, as `a` and `b` in a·b·x, if none of them has a bound.
+
+    Their columns of the Jacobian are dependent at a random point, and not only at the solution.
+    """
+    random, free = np.random.default_rng(0), np.array(problem.free)
+    values = np.where(problem.lower == problem.upper, problem.lower, 0.0)
+    values[free] = random.uniform(0.5, 1.5, len(free))
+    x = random.uniform(0.5, 3.0, (8 * len(free), len(problem.formula.feature_names)))
+    slopes = problem.formula.jacobian(values, x, problem.free)[1]
+    norms = np.linalg.norm(slopes, axis=1)
+    if not np.isfinite(norms).all() or not norms.any():
+        return []
+    left, singular, _ = np.linalg.svd(slopes[norms > 0] / norms[norms > 0, None], False)
+    found = free[norms > 0][(abs(left[:, singular < _DEPENDENT]) > _INVOLVED).any(axis=1)]
+    is_unbounded = np.isinf([problem.lower[found], problem.upper[found]]).all()
+    return found.tolist() if is_unbounded else []
 
 
 def profile_incomplete(names: list[str]) -> FitWarning:

@@ -27,7 +27,12 @@ from fitwell.inference.statistics import (
     score_likelihood,
     within_groups,
 )
-from fitwell.models.curves.diagnosis import check_outcome, check_powers, undetermined_warnings
+from fitwell.models.curves.diagnosis import (
+    check_outcome,
+    check_powers,
+    redundant_parameters,
+    undetermined_warnings,
+)
 from fitwell.models.curves.noise import (
     COUNT_SUMS,
     count_sums,
@@ -208,6 +213,9 @@ def _diagnose(plan: CurvePlan, rows: Rows, fits: CurveFits, series: int) -> list
         warnings += check_outcome(problem, spec, rows, solution)
     if solution.rank < len(problem.free) or solution.singular:
         warnings += undetermined_warnings(problem, spec, solution)
+    for j in redundant_parameters(problem) if solution.nullity else ():
+        if math.isnan(solution.errors[j]):  # its profile is flat, wherever the search for it ended
+            fits.estimates[series, j, 2:] = -math.inf, math.inf
     if solution.floored and (shift := shift_to_zero(problem, rows, solution.values)):
         fits.estimates[series, shift[0], :2] = shift[1], math.nan
         warnings.append(touches_zero(problem.names[shift[0]]))

@@ -7,6 +7,7 @@ import pytest
 from sklearn.linear_model import ElasticNet, LinearRegression, Ridge, enet_path, lars_path
 from sklearn.preprocessing import PolynomialFeatures
 
+import fitwell
 from fitwell.errors import DegenerateData, InvalidRequest
 from fitwell.models.linear.selection.k_fold import shuffled_folds
 from fitwell.operations.models import load_model
@@ -244,3 +245,9 @@ def test_impossible_folds_are_refused(options):
     with pytest.raises(InvalidRequest) as refusal:
         sweep("tau", *wiggle(10), **options)
     assert refusal.value.field in options
+
+
+@pytest.mark.parametrize("over", ["degree", "ridge", "lasso"])
+def test_a_sweep_of_rows_that_all_have_weight_0_is_refused(over):
+    with pytest.raises(fitwell.FitwellError, match="weight 0"):
+        fitwell.sweep(over, x=[0, 1, 2], y=[0, 1, 3], sample_weight=[0, 0, 0])
