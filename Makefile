@@ -35,7 +35,7 @@ fuzz: .venv/.test  ## The property-based tests, long and unseeded
 clients: .venv/.clients  ## Use generated clients, and those of Java and Node; needs npm and a JDK
 	$(BIN)/python -m tests.clients.check
 
-bench: .venv/.bench  ## Needs wrk, and R with glmnet; ARGS=--write updates docs/performance.md
+bench: .venv/.bench  ## Needs wrk, R with glmnet, and g++ with Ceres; ARGS=--write updates docs/performance.md
 	$(BIN)/python -m pip install --quiet --no-deps adelie  # it asks for an older NumPy than it needs
 	$(BIN)/python -m benchmarks $(ARGS)
 
