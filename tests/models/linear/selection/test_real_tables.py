@@ -92,38 +92,37 @@ def test_forward_folds_choose_a_degree_that_forecasts_unemployment():
 GLMNET = """
 suppressMessages(library(glmnet))
 d <- as.matrix(read.csv(file("stdin")))
-for (intercept in c(TRUE, FALSE)) cat(sprintf("%.17g", as.numeric(glmnet(
+intercept <- as.logical(commandArgs(TRUE))
+cat(sprintf("%.17g", as.numeric(glmnet(
     d[, -(1:2)], d[, 1], weights = d[, 2], alpha = 0.6, lambda = 8, intercept = intercept,
     standardize = intercept, penalty.factor = c(0, 2, rep(1, ncol(d) - 4)), thresh = 1e-28,
-    lower.limits = -1, upper.limits = 3, maxit = 1e8)$beta)), "\n")
+    lower.limits = -1, upper.limits = 3, maxit = 1e8)$beta)))
 """
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="glmnet needs R")
-def test_penalties_convert_to_those_of_glmnet(tmp_path):
+@pytest.mark.parametrize("intercept", [True, False])
+def test_penalties_convert_to_those_of_glmnet(tmp_path, intercept):
     request, x, y = hitters()
+    if not intercept:  # the first category then keeps all its levels
+        x["League[A]"] = 1 - x["League[N]"]
     weights = 1.0 + np.arange(len(y)) % 3
     (script := tmp_path / "fit.R").write_text(GLMNET)
     table = pd.concat([pd.DataFrame({"y": y, "w": weights}), x], axis=1).to_csv(index=False)
-    run = subprocess.run(
-        ["Rscript", script], input=table, capture_output=True, text=True, check=False
-    )
+    command = ["Rscript", script, str(intercept)]
+    run = subprocess.run(command, input=table, capture_output=True, text=True, check=False)
     if "no package called" in run.stderr:
         pytest.skip("glmnet is not installed")
     request["data"]["w"], request["columns"]["sample_weight"] = weights, "w"
     request["bounds"] = {name: {"min": -1, "max": 3} for name in request["columns"]["x"]}
     request["penalty_factors"] = {x.columns[0]: 0, x.columns[1]: 2}
-    for intercept, line in zip((True, False), run.stdout.splitlines(), strict=True):
-        rest = y - intercept * np.average(y, weights=weights)
-        spread, total = np.sqrt(np.average(rest**2, weights=weights)), 8 * weights.sum()
-        penalties = {
-            "tau": total * 0.4 / spread,
-            "mu": 2 * total * 0.6 / (spread if intercept else 1),
-        }
-        options = {"fit_intercept": intercept, "standardize": intercept}
-        result = fitwell.fit("elastic-net", **request, **penalties, **options)
-        truth = pd.Series(np.array(line.split(), float), x.columns)[result.terms]
-        assert digits(result.weights, truth) >= 8
+    rest = y - intercept * np.average(y, weights=weights)
+    spread, total = np.sqrt(np.average(rest**2, weights=weights)), 8 * weights.sum()
+    penalties = {"tau": total * 0.4 / spread, "mu": 2 * total * 0.6 / (spread if intercept else 1)}
+    options = {"fit_intercept": intercept, "standardize": intercept}
+    result = fitwell.fit("elastic-net", **request, **penalties, **options)
+    truth = pd.Series(np.array(run.stdout.split(), float), x.columns)[result.terms]
+    assert digits(result.weights, truth) >= 8
 
 
 def test_fold_ids_count_the_rows_that_are_dropped():
