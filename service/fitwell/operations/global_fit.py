@@ -14,7 +14,7 @@ from fitwell.models.curves.shared import fit
 from fitwell.models.curves.shared.solution import GlobalProblem
 from fitwell.operations.batch import Series, SeriesFields, read_series
 from fitwell.operations.pipeline import check, complete
-from fitwell.runtime.budget import checkpoint, reserve
+from fitwell.runtime.budget import reserve
 from fitwell.specs.base import Names
 from fitwell.specs.curves import NonlinearSpec
 from fitwell.specs.tables import FromTable
@@ -72,14 +72,10 @@ def _read_together(series: Series) -> tuple[Chunk, dict[int, Any]]:
 
 def _read_each(series: Series) -> list[Chunk]:
     chunks = {}
-    for source in series.sources:
-        for index, position in enumerate(source.positions.tolist()):
-            checkpoint()
-            try:
-                chunks[position] = source.cut(index, index + 1)
-                require_rows(chunks[position])
-            except FitwellError as error:
-                raise series.located(error, position) from None
+    for position, chunk in series.each():
+        if isinstance(chunk, FitwellError):
+            raise chunk from None
+        chunks[position] = chunk
     return [chunks[position] for position in range(len(chunks))]
 
 
