@@ -48,10 +48,10 @@ def fit_global(request: GlobalRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
     try:
         chunk, fixed = _read_together(series)
         reserve(_BYTES_PER_NUMBER * (chunk.rows.n * len(chunk.rows.feature_names) + points))
-        check(spec, chunk, limits)
+        at = check(spec, chunk, limits)
         problem = GlobalProblem(spec, chunk, fixed, request.shared, limits, series.located)
         result = fit.fit_global(
-            problem, series.ids, lambda fits, some: complete(fits, spec, some, limits)
+            problem, series.ids, lambda fits, some: complete(fits, some, at, limits)
         )
     except FitwellError as error:
         raise series.located(error) from None

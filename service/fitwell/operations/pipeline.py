@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fitwell.arrays import Array
 from fitwell.data import Chunk, Data, Rows, Source, require_rows
 from fitwell.errors import FitwellError, TooLarge
 from fitwell.inference.predict import predict
@@ -70,9 +71,9 @@ def fit_rows(spec: Spec, rows: Rows, limits: Limits = DEFAULT_LIMITS) -> Any:
 def fit_chunk(spec: Spec, chunk: Chunk, limits: Limits) -> Fits:
     if chunk.options:
         spec = own_spec(spec, chunk.options)
-    check(spec, chunk, limits)
+    at = check(spec, chunk, limits)
     fits = KINDS[spec.kind].plan(spec, chunk.rows, limits).fit(chunk)
-    complete(fits, spec, chunk, limits)
+    complete(fits, chunk, at, limits)
     return fits
 
 
@@ -195,18 +196,17 @@ def _admit_largest(spec: Spec, sources: Sequence[Source], limits: Limits) -> int
     return 0
 
 
-def check(spec: Spec, chunk: Chunk, limits: Limits) -> None:
-    """Refuse before the work what `complete` would refuse after it."""
+def check(spec: Spec, chunk: Chunk, limits: Limits) -> Array | None:
+    """Refuse before the work what `complete` could not add. Returns the points of `predict_at`."""
     if "residuals" in spec.include:
         limits.require("max_response_numbers", chunk.rows.n, "residuals to return", "/include")
-    if (at := spec.__dict__.get("predict_at")) is not None:
-        points_of(at, chunk.rows, "predict_at", limits)
+    at = spec.__dict__.get("predict_at")
+    return None if at is None else points_of(at, chunk.rows, "predict_at", limits)
 
 
-def complete(fits: Fits, spec: Spec, chunk: Chunk, limits: Limits) -> None:
+def complete(fits: Fits, chunk: Chunk, at: Array | None, limits: Limits) -> None:
     """Add what no kind needs to know of: values at other points, and the rows of weight 0."""
-    if (at := spec.__dict__.get("predict_at")) is not None:
-        at = points_of(at, chunk.rows, "predict_at", limits)
+    if at is not None:
         for series in fits.fitted():
             checkpoint()
             try:

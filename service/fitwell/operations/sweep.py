@@ -65,10 +65,10 @@ def sweep(request: sweeps.SweepRequest, limits: Limits = DEFAULT_LIMITS) -> Any:
 
     def on(data: Data) -> Any:
         require_rows(data)
-        check(spec, chunk := Chunk.of(data), limits)
+        at = check(spec, chunk := Chunk.of(data), limits)
         _admit(request, spec, data, limits)
         result, best = solve(request, data, _held_out(request, spec, data, limits), limits)
-        complete(best, spec, chunk, limits)
+        complete(best, chunk, at, limits)
         return result | {"best": best.document(0)}
 
     return with_data(request, [spec], limits, on)
